@@ -1,0 +1,82 @@
+// Package store defines versioned storage for small secrets: read, and write
+// if unchanged. It knows nothing of what the bytes mean.
+package store
+
+import (
+	"context"
+	"errors"
+)
+
+// MaxSize is the largest value, in bytes. It is Secrets Manager's limit, and
+// every back end enforces it so that a cluster can move between them.
+const MaxSize = 65536
+
+// Errors that callers branch on. A back end wraps them with the secret's name,
+// the cause and the way out.
+var (
+	// ErrNotFound is the only error that means "absent".
+	ErrNotFound = errors.New("secret does not exist")
+	// ErrConflict means that another writer came first: read and decide again.
+	ErrConflict = errors.New("secret was changed by another writer")
+	// ErrScheduled means that the secret is scheduled for deletion.
+	ErrScheduled = errors.New("secret is scheduled for deletion")
+	// ErrDenied covers missing credentials, refused access and an unusable encryption key.
+	ErrDenied = errors.New("access denied")
+	// ErrUnavailable means that the store was unreachable, throttled or
+	// inconsistent for as long as the back end kept trying.
+	ErrUnavailable = errors.New("store is unavailable")
+)
+
+// Version names one value of a secret. The zero Version stands for no value.
+type Version string
+
+// Secret is the current value of a secret.
+type Secret struct {
+	Value   []byte
+	Version Version
+	// ARN is the secret's address in its back end: an ARN, or a file's path.
+	ARN string
+}
+
+// Write is a conditional write.
+type Write struct {
+	Value []byte
+	// Base is the version that the writer read, or zero if it found none.
+	Base Version
+	// Supersedes is consulted when Base is current only because someone rolled
+	// the secret back. It gets the newest value ever written after Base and
+	// reports whether Value may follow it. Nil means no.
+	Supersedes func(newest []byte) bool
+}
+
+// Settings are the properties of a secret other than its value.
+type Settings struct {
+	KMSKeyID       string            `json:"kms_key_id,omitempty"`
+	Tags           map[string]string `json:"tags,omitempty"`
+	ReplicaRegions []string          `json:"replica_regions,omitempty"`
+}
+
+// Store holds secrets under slash-separated names such as "prod/roots", which
+// are relative to the name prefix that the store was opened with. It is safe
+// for concurrent use.
+type Store interface {
+	// Get returns the current value, which may lag behind a recent write.
+	Get(ctx context.Context, name string) (Secret, error)
+	// Put writes if the secret is still at w.Base, and returns once the new
+	// value reads back as current. A new secret gets the store's Settings.
+	Put(ctx context.Context, name string, w Write) (Secret, error)
+	// Configure gives an existing secret the store's Settings. Of the tags,
+	// replicas and key that it has beyond those, only the ones in previous go.
+	Configure(ctx context.Context, name string, previous Settings) error
+	// List returns the sorted names below "dir/", scheduled ones included. It
+	// may miss a secret created in the last few minutes.
+	List(ctx context.Context, dir string) ([]string, error)
+	// Delete schedules a secret for deletion after the given number of days.
+	// Deleting a scheduled secret changes nothing.
+	Delete(ctx context.Context, name string, days int) error
+	// Restore undoes Delete. Restoring a live secret changes nothing.
+	Restore(ctx context.Context, name string) error
+	// Location identifies the place that names resolve in, prefix included:
+	// "file:/srv/pki/k3spki" or "secretsmanager:123456789012:eu-west-1:k3spki".
+	Location(ctx context.Context) (string, error)
+}
