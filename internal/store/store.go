@@ -18,6 +18,9 @@ var (
 	ErrNotFound = errors.New("secret does not exist")
 	// ErrConflict means that another writer came first: read and decide again.
 	ErrConflict = errors.New("secret was changed by another writer")
+	// ErrRolledBack means that Write.Supersedes said no. The error is also an
+	// ErrConflict, but reading again will not help.
+	ErrRolledBack = errors.New("secret was rolled back to an earlier version")
 	// ErrScheduled means that the secret is scheduled for deletion.
 	ErrScheduled = errors.New("secret is scheduled for deletion")
 	// ErrDenied covers missing credentials, refused access and an unusable encryption key.
@@ -64,6 +67,7 @@ type Store interface {
 	Get(ctx context.Context, name string) (Secret, error)
 	// Put writes if the secret is still at w.Base, and returns once the new
 	// value reads back as current. A new secret gets the store's Settings.
+	// Writing the value that is already current succeeds, whatever the Base.
 	Put(ctx context.Context, name string, w Write) (Secret, error)
 	// Configure gives an existing secret the store's Settings. Of the tags,
 	// replicas and key that it has beyond those, only the ones in previous go.
