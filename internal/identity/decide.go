@@ -1,0 +1,166 @@
+package identity
+
+import (
+	"fmt"
+	"time"
+)
+
+// Target is the record that a configuration asks for.
+type Target struct {
+	Kind       Kind
+	Cluster    string
+	Owner      string
+	Generation int
+}
+
+// Action is how a Target is reached from what is stored.
+type Action string
+
+// The actions.
+const (
+	// Create starts a new identity.
+	Create Action = "create"
+	// Adopt keeps the stored generation.
+	Adopt Action = "adopt"
+	// Rotate makes the stored generation's successor.
+	Rotate Action = "rotate"
+)
+
+// Notice is something to tell the author of a configuration.
+type Notice struct {
+	// Argument is the argument to look at, if there is one.
+	Argument string
+	Title    string
+	// Detail names the cause and the way out. It never holds a secret.
+	Detail string
+}
+
+// RefusalError is a request that the rules do not allow.
+type RefusalError struct{ Notice }
+
+func (r *RefusalError) Error() string { return r.Detail }
+
+// Refuse returns a *RefusalError.
+func Refuse(argument, title, format string, args ...any) error {
+	return &RefusalError{Notice{Argument: argument, Title: title, Detail: fmt.Sprintf(format, args...)}}
+}
+
+// Decide is the one decision behind plan and apply alike. stored is nil when
+// none of the resource's secrets exists. Terraform tells a create nothing of the
+// object that it replaces, so nothing else may play a part.
+func Decide(t Target, stored *Header) (Action, error) {
+	switch {
+	case stored == nil && t.Generation == 1:
+		return Create, nil
+	case stored == nil:
+		return "", Refuse("generation", "Nothing to rotate",
+			"The store has no %s secret for cluster %q, but generation is %d. If the cluster exists, check its name and the provider's store, region and account. For a new cluster, set generation = 1.",
+			t.Kind, t.Cluster, t.Generation)
+	case stored.Owner != t.Owner && !stored.unclaimed():
+		return "", ownerRefusal(t, stored.Owner)
+	case t.Generation == stored.Generation:
+		return Adopt, nil
+	case t.Generation == stored.Generation+1:
+		return Rotate, nil
+	}
+	return "", Refuse("generation", "Generation does not follow the stored one",
+		"The %s secret of cluster %q is at generation %d, and the configuration asks for %d. Set generation = %d to keep it, or %d to rotate. A generation is never undone or skipped.",
+		t.Kind, t.Cluster, stored.Generation, t.Generation, stored.Generation, stored.Generation+1)
+}
+
+// unclaimed reports whether any configuration may take the record as its own.
+func (h Header) unclaimed() bool { return h.Owner == "" && h.Change.Step == StepImported }
+
+func ownerRefusal(t Target, owner string) error {
+	fix := fmt.Sprintf("set owner = %q", owner)
+	if owner == "" {
+		fix = "remove owner"
+	}
+	return Refuse("owner", "Another configuration owns this identity",
+		"The %s secret of cluster %q has owner %q, not %q. If this configuration is meant to manage it, %s. Otherwise choose another cluster name.",
+		t.Kind, t.Cluster, owner, t.Owner, fix)
+}
+
+// Attempt is the circumstances in which a record is made.
+type Attempt struct {
+	Now time.Time
+	// Rehearsal is set when the record is only for a plan and will be thrown
+	// away. It may then get cheaper keys, and must fit with room to spare.
+	Rehearsal bool
+}
+
+// Request is one resource's configuration.
+type Request interface {
+	Target() Target
+	// Advise returns the warnings that record deserves under this configuration.
+	Advise(record Primary, now time.Time) []Notice
+
+	first(at Attempt) (Primary, error)
+	// amend applies the settings that change in place. With nothing to change
+	// it returns stored itself.
+	amend(stored Primary, at Attempt) (Primary, error)
+	successor(stored Primary, at Attempt) (Primary, error)
+}
+
+// Next decides and returns the record that the store should hold. That is
+// stored itself when nothing changes. stored is nil when there is none.
+func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) {
+	target := request.Target()
+	if err := ValidateName("cluster", target.Cluster); err != nil {
+		return "", nil, Refuse("cluster", "Unusable cluster name", "%v.", sentence(err))
+	}
+	var header *Header
+	if stored != nil {
+		header = new(stored.Head())
+	}
+	action, err := Decide(target, header)
+	if err != nil {
+		return "", nil, err
+	}
+	var next Primary
+	switch action {
+	case Create:
+		next, err = request.first(at)
+	case Adopt:
+		next, err = request.amend(stored, at)
+	case Rotate:
+		next, err = request.successor(stored, at)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	return action, Reown(next, target.Owner, at.Now), nil
+}
+
+// Reown returns record under another owner, or record itself if it has that one.
+func Reown(record Primary, owner string, now time.Time) Primary {
+	header := record.Head()
+	if header.Owner == owner {
+		return record
+	}
+	header.Owner = owner
+	return record.withHeader(header.amended(header.Change, now))
+}
+
+// checkRetirement holds the rule that retire_before only rises, and only as
+// far as limit, which comes from the record before this apply.
+func checkRetirement(asked, stored, limit int, beyond string) error {
+	switch {
+	case asked < stored:
+		return Refuse("retire_before", "Retirement cannot be undone",
+			"Generations below %d are already retired, and the configuration has retire_before = %d. Set retire_before = %d.", stored, asked, stored)
+	case asked > limit:
+		return Refuse("retire_before", "Retirement would cut off the running cluster",
+			"retire_before can be at most %d in this apply, not %d. %s", limit, asked, beyond)
+	}
+	return nil
+}
+
+// sentence gives an error's text a capital, for use in a Notice.
+func sentence(err error) string {
+	text := []byte(err.Error())
+	if len(text) > 0 && 'a' <= text[0] && text[0] <= 'z' {
+		text[0] -= 'a' - 'A'
+	}
+	return string(text)
+}

@@ -1,0 +1,165 @@
+// Package identity defines a cluster's records and the pure functions that
+// lead from one generation to the next. Records are values: nothing changes
+// one after it is made, so a failed save leaves nothing to undo.
+package identity
+
+import (
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+// Kind is a kind of record, and the name of its secret under the cluster.
+type Kind string
+
+// The records of a cluster. KindCA and KindTrust are derived from KindRoots.
+const (
+	KindRoots       Kind = "roots"
+	KindCA          Kind = "ca"
+	KindTrust       Kind = "trust"
+	KindServiceKeys Kind = "service-keys"
+	KindServerToken Kind = "server-token"
+	KindAgentToken  Kind = "agent-token"
+)
+
+// Kinds lists the records that every cluster has.
+func Kinds() []Kind {
+	return []Kind{KindRoots, KindCA, KindTrust, KindServiceKeys, KindServerToken, KindAgentToken}
+}
+
+// Family lists the records that one resource writes: k, then those derived from it.
+func (k Kind) Family() []Kind {
+	if k == KindRoots {
+		return []Kind{KindRoots, KindCA, KindTrust}
+	}
+	return []Kind{k}
+}
+
+// Mark places a record in its history.
+type Mark struct {
+	// Lineage is random, and shared by everything that descends from one first generation.
+	Lineage string `json:"lineage"`
+	// Serial rises with every change, in a generation or to the next.
+	Serial int `json:"serial,string"`
+}
+
+// Header is what every record says of itself.
+type Header struct {
+	Mark
+
+	Kind       Kind      `json:"kind"`
+	Cluster    string    `json:"cluster"`
+	Generation int       `json:"generation,string"`
+	Owner      string    `json:"owner,omitempty"`
+	UpdatedAt  time.Time `json:"updated_at"`
+	Change     Change    `json:"change"`
+}
+
+// Head returns h. Through embedding, it is how a Record gives its header.
+func (h Header) Head() Header { return h }
+
+// Record is the content of one secret.
+type Record interface {
+	Head() Header
+	// wire returns what is stored, as a value for encoding/json.
+	wire() any
+	// verify checks that the parts belong together, whatever the time.
+	verify() error
+}
+
+// Primary is a record that a resource owns, as opposed to a derived one.
+type Primary interface {
+	Record
+	// Describe says what the change that led to this record does to a cluster.
+	// It uses nothing random, so a plan and its apply agree.
+	Describe() (summary string, impact Impact)
+	// Family returns the record and then those derived from it.
+	Family() []Record
+	// withHeader returns a copy under another header.
+	withHeader(h Header) Primary
+}
+
+// Step is the kind of change that led to a record.
+type Step string
+
+// The steps.
+const (
+	StepCreated  Step = "created"
+	StepImported Step = "imported"
+	StepRotated  Step = "rotated"
+	StepNewRoots Step = "new-roots"
+	StepRetired  Step = "retired"
+)
+
+// Change is what a reviewer needs to know about the step that led to a record.
+type Change struct {
+	Step Step `json:"step"`
+	// Retires is set when the step raised retire_before.
+	Retires bool `json:"retires,omitempty"`
+	// NewHash is set when the step changed the K10 hash.
+	NewHash bool `json:"new_hash,omitempty"`
+	// TwoRounds is set when servers must learn to trust the new signer first.
+	TwoRounds bool `json:"two_rounds,omitempty"`
+	// Outage is set when the old material cannot vouch for the new.
+	Outage bool `json:"outage,omitempty"`
+}
+
+// Impact is the worst that a change does to a running cluster.
+type Impact string
+
+// The impacts, mildest first.
+const (
+	ImpactNone           Impact = "none"
+	ImpactRollingRestart Impact = "rolling-restart"
+	ImpactTokensChange   Impact = "tokens-change"
+	ImpactDropsTrust     Impact = "drops-trust"
+	ImpactOutage         Impact = "outage"
+)
+
+func (c Change) impact() Impact {
+	switch {
+	case c.Outage:
+		return ImpactOutage
+	case c.Retires:
+		return ImpactDropsTrust
+	case c.NewHash:
+		return ImpactTokensChange
+	case c.Step == StepCreated || c.Step == StepImported:
+		return ImpactNone
+	}
+	return ImpactRollingRestart
+}
+
+func firstHeader(t Target, step Step, now time.Time) Header {
+	return Header{
+		Mark: Mark{Lineage: randomText()},
+		Kind: t.Kind, Cluster: t.Cluster, Owner: t.Owner,
+	}.rotated(Change{Step: step}, now)
+}
+
+func (h Header) rotated(change Change, now time.Time) Header {
+	h.Generation++
+	return h.amended(change, now)
+}
+
+func (h Header) amended(change Change, now time.Time) Header {
+	h.Serial++
+	h.Change, h.UpdatedAt = change, now.UTC().Truncate(time.Second)
+	return h
+}
+
+// randomText returns 26 lower-case letters and digits, 130 bits.
+func randomText() string { return strings.ToLower(rand.Text()) }
+
+var safeName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
+
+// ValidateName refuses a name that is not safe as one segment of a path, of a
+// secret's name and of an IAM resource. what says whose name it is.
+func ValidateName(what, name string) error {
+	if !safeName.MatchString(name) || strings.Contains(name, "..") {
+		return fmt.Errorf("the %s name %.80q cannot be part of a path or a secret's name; use 1 to 63 letters, digits, '-', '_' and single '.', starting and ending with a letter or digit", what, name)
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package identity
+
+import (
+	"crypto"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// CheckCARotation applies the rules by which `k3s certificate rotate-ca`,
+// without --force, takes a CA file and key in place of oldBundle. k3s itself
+// gives its reason only in the server's log.
+func CheckCARotation(oldBundle, newBundle string, newKey pki.Secret, now time.Time) error {
+	old, err := pki.ParseCertificates(oldBundle)
+	if err != nil {
+		return fmt.Errorf("the old bundle: %w", err)
+	}
+	certs, err := pki.ParseCertificates(newBundle)
+	if err != nil {
+		return fmt.Errorf("the new bundle: %w", err)
+	}
+	if len(certs) == 1 {
+		return errors.New("the new bundle holds a single certificate")
+	}
+	if _, err := pki.Verify(certs[0], old, certs[1:], now); err != nil {
+		return fmt.Errorf("the new CA does not verify against the old roots: %w", err)
+	}
+	_, err = pki.ParseCA(newBundle, newKey)
+	return err
+}
+
+// CheckServiceKeyRotation applies rotate-ca's rule for service.key: the first
+// key of the old file must be somewhere in the new one.
+func CheckServiceKeyRotation(oldFile, newFile pki.Secret) error {
+	old, err := pki.ParsePublicKeys(oldFile.Reveal())
+	if err != nil {
+		return fmt.Errorf("the old service.key: %w", err)
+	}
+	keys, err := pki.ParsePublicKeys(newFile.Reveal())
+	if err != nil {
+		return fmt.Errorf("the new service.key: %w", err)
+	}
+	if !containsKey(keys, old[0]) {
+		return errors.New("the old signing key is not in the new service.key")
+	}
+	return nil
+}
+
+func containsKey(keys []crypto.PublicKey, key crypto.PublicKey) bool {
+	return slices.ContainsFunc(keys, func(other crypto.PublicKey) bool { return pki.SameKey(key, other) })
+}

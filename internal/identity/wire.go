@@ -1,0 +1,227 @@
+package identity
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// The types in this file are the stored format. Their names in JSON never change.
+
+func fromWire(kind Kind, data []byte, fields object) (Record, error) {
+	switch kind {
+	case KindRoots:
+		return decodeRoots(data)
+	case KindCA:
+		return decodeCA(data, fields)
+	case KindTrust:
+		return decodeTrust(data, fields)
+	case KindServiceKeys:
+		return decodeServiceKeys(data)
+	case KindServerToken, KindAgentToken:
+		return decodeToken(data)
+	}
+	return nil, fmt.Errorf("unknown kind of record %.40q", kind)
+}
+
+type rootsWire struct {
+	Header
+	Lineup
+
+	Issuer      *issuerMark               `json:"issuer,omitempty"`
+	Authorities map[Purpose]authorityWire `json:"authorities"`
+}
+
+type authorityWire struct {
+	Key          string      `json:"key"`
+	RootKey      string      `json:"root_key,omitempty"`
+	Imported     string      `json:"imported,omitempty"`
+	Certificates []entryWire `json:"certificates,omitempty"`
+}
+
+type entryWire struct {
+	Role  role   `json:"role"`
+	Until int    `json:"until,omitempty"`
+	DER   []byte `json:"der"`
+}
+
+func (r *Roots) wire() any {
+	w := rootsWire{Header: r.Header, Lineup: r.Lineup, Issuer: r.issuer, Authorities: map[Purpose]authorityWire{}}
+	for purpose, a := range r.authorities {
+		stored := authorityWire{Key: pki.CompactKey(a.key).Reveal(), RootKey: pki.CompactKey(a.rootKey).Reveal(), Imported: a.imported}
+		if a.imported == "" {
+			for _, e := range a.entries {
+				stored.Certificates = append(stored.Certificates, entryWire{Role: e.role, Until: e.until, DER: e.cert.Raw})
+			}
+		}
+		w.Authorities[purpose] = stored
+	}
+	return w
+}
+
+func decodeRoots(data []byte) (*Roots, error) {
+	var w rootsWire
+	if err := unmarshal(data, &w); err != nil {
+		return nil, err
+	}
+	roots := &Roots{Header: w.Header, Lineup: w.Lineup, issuer: w.Issuer, authorities: map[Purpose]authority{}}
+	for _, purpose := range w.Distribution.Purposes() {
+		var err error
+		if roots.authorities[purpose], err = w.Authorities[purpose].decode(); err != nil {
+			return nil, fmt.Errorf("the %s CA: %w", purpose, err)
+		}
+	}
+	return roots, nil
+}
+
+func (w authorityWire) decode() (authority, error) {
+	var a authority
+	var err error
+	if a.key, err = pki.ExpandKey(pki.NewSecret(w.Key)); err != nil {
+		return a, err
+	}
+	if w.Imported != "" {
+		return importAuthority(w.Imported, a.key)
+	}
+	if len(w.Certificates) == 0 {
+		return a, errors.New("it has no certificate")
+	}
+	for _, e := range w.Certificates {
+		cert, err := x509.ParseCertificate(e.DER)
+		if err != nil {
+			return a, fmt.Errorf("a certificate is damaged: %w", err)
+		}
+		a.entries = append(a.entries, entry{role: e.Role, until: e.Until, cert: cert})
+	}
+	a.rootKey, err = pki.ExpandKey(pki.NewSecret(w.RootKey))
+	return a, err
+}
+
+// field names a CA's file in the ca and trust records, such as etcd_peer_ca_key.
+// Each is a top-level string, which is all that Packer can read.
+func field(purpose Purpose, part string) string {
+	return strings.ReplaceAll(string(purpose), "-", "_") + "_ca_" + part
+}
+
+type trustWire struct {
+	Header
+	Lineup
+}
+
+func (t *Trust) wire() any { return t.fields() }
+
+func (t *Trust) fields() object {
+	fields, _ := toObject(trustWire{t.Header, t.Lineup}) // plain data always encodes
+	for purpose, bundle := range t.Bundles {
+		fields[field(purpose, "crt")] = bundle
+	}
+	for purpose, bundle := range t.Retired {
+		fields[field(purpose, "retired")] = bundle
+	}
+	return fields
+}
+
+func decodeTrust(data []byte, fields object) (*Trust, error) {
+	var w trustWire
+	if err := unmarshal(data, &w); err != nil {
+		return nil, err
+	}
+	trust := &Trust{Header: w.Header, Lineup: w.Lineup, Bundles: map[Purpose]string{}, Retired: map[Purpose]string{}}
+	for _, purpose := range w.Distribution.Purposes() {
+		trust.Bundles[purpose] = fields.text(field(purpose, "crt"))
+		if retired := fields.text(field(purpose, "retired")); retired != "" {
+			trust.Retired[purpose] = retired
+		}
+	}
+	return trust, nil
+}
+
+func (c *CA) wire() any {
+	fields := c.fields()
+	for purpose, key := range c.Keys {
+		fields[field(purpose, "key")] = key.Reveal()
+	}
+	return fields
+}
+
+func decodeCA(data []byte, fields object) (*CA, error) {
+	trust, err := decodeTrust(data, fields)
+	if err != nil {
+		return nil, err
+	}
+	ca := &CA{Trust: *trust, Keys: map[Purpose]pki.Secret{}}
+	for purpose := range trust.Bundles {
+		ca.Keys[purpose] = pki.NewSecret(fields.text(field(purpose, "key")))
+	}
+	return ca, nil
+}
+
+type serviceKeysWire struct {
+	Header
+
+	ServiceKey        string `json:"service_key"`
+	NextKey           string `json:"next_service_key,omitempty"`
+	ServingKubeletKey string `json:"serving_kubelet_key"`
+	ClientKubeletKey  string `json:"client_kubelet_key"`
+	RetireBefore      int    `json:"retire_before,string"`
+	Generations       []int  `json:"key_generations"`
+}
+
+func (k *ServiceKeys) wire() any {
+	return serviceKeysWire{
+		Header: k.Header, ServiceKey: k.ServiceKey.Reveal(), NextKey: k.NextKey.Reveal(),
+		ServingKubeletKey: k.ServingKubeletKey.Reveal(), ClientKubeletKey: k.ClientKubeletKey.Reveal(),
+		RetireBefore: k.RetireBefore, Generations: k.generations,
+	}
+}
+
+func decodeServiceKeys(data []byte) (*ServiceKeys, error) {
+	var w serviceKeysWire
+	err := unmarshal(data, &w)
+	return &ServiceKeys{
+		Header: w.Header, ServiceKey: pki.NewSecret(w.ServiceKey), NextKey: pki.NewSecret(w.NextKey),
+		ServingKubeletKey: pki.NewSecret(w.ServingKubeletKey), ClientKubeletKey: pki.NewSecret(w.ClientKubeletKey),
+		RetireBefore: w.RetireBefore, generations: w.Generations,
+	}, err
+}
+
+type tokenWire struct {
+	Header
+
+	Token   string    `json:"token"`
+	Since   time.Time `json:"since"`
+	Pending bool      `json:"pending,omitempty"`
+	Salt    string    `json:"salt"`
+	// History has the earlier generations, oldest first.
+	History []passwordWire `json:"history"`
+}
+
+type passwordWire struct {
+	Generation int       `json:"generation"`
+	Token      string    `json:"token"`
+	Since      time.Time `json:"since"`
+	Until      time.Time `json:"until"`
+}
+
+func (t *Token) wire() any {
+	last := len(t.Passwords) - 1
+	w := tokenWire{Header: t.Header, Token: t.Current().Reveal(), Since: t.Passwords[last].Since, Pending: t.Pending, Salt: t.salt, History: []passwordWire{}}
+	for i, p := range t.Passwords[:last] {
+		w.History = append(w.History, passwordWire{Generation: i + 1, Token: p.Text.Reveal(), Since: p.Since, Until: t.Passwords[i+1].Since})
+	}
+	return w
+}
+
+func decodeToken(data []byte) (*Token, error) {
+	var w tokenWire
+	err := unmarshal(data, &w)
+	token := &Token{Header: w.Header, Pending: w.Pending, salt: w.Salt}
+	for _, p := range append(w.History, passwordWire{Token: w.Token, Since: w.Since}) {
+		token.Passwords = append(token.Passwords, Password{Text: pki.NewSecret(p.Token), Since: p.Since})
+	}
+	return token, err
+}
