@@ -168,8 +168,9 @@ func (s *Store) confirm(ctx context.Context, id string, w store.Write, version s
 			if newest.Version != "" {
 				return s.supersede(ctx, id, w, newest)
 			}
-		case accepted && descends(id, found.Version, version):
+		case accepted && w.Base != "" && descends(id, found.Version, version):
 			// The value was current, and another writer has built on it already.
+			// Without a base that was just seen, it could be a write of long ago.
 			return store.Secret{Value: w.Value, Version: version, ARN: found.ARN}, nil
 		default:
 			return sameOrConflict(found, w)
