@@ -43,6 +43,7 @@ type Process struct {
 	process   *os.Process
 	done      chan struct{}
 	err       error
+	state     *os.ProcessState
 }
 
 // Launch starts a process outside any test. The caller must stop it.
@@ -64,6 +65,7 @@ func Launch(c Command) (*Process, error) {
 		started <- err
 		if err == nil {
 			p.err = cmd.Wait()
+			p.state = cmd.ProcessState
 			close(p.done)
 		}
 	}()
@@ -117,6 +119,12 @@ func (p *Process) Running() bool {
 func (p *Process) Wait() error {
 	<-p.done
 	return p.err
+}
+
+// CPUTime waits for the process to end and returns the processor time it used.
+func (p *Process) CPUTime() time.Duration {
+	<-p.done
+	return p.state.UserTime() + p.state.SystemTime()
 }
 
 // Stop sends SIGTERM and waits, killing a process that takes over a minute.
