@@ -1,0 +1,132 @@
+// Package k3s knows the files and configuration of k3s, and of RKE2 and k3os,
+// which run the same code.
+package k3s
+
+import (
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Runs reports whether d is one of this package's distributions.
+func Runs(d identity.Distribution) bool {
+	return d == identity.K3s || d == identity.RKE2 || d == identity.K3os
+}
+
+// Layout is where one node keeps things. All paths are absolute on that node.
+type Layout struct {
+	Distribution identity.Distribution
+	DataDir      string
+	// ConfigFile is the main configuration file, beside which drop-ins go.
+	ConfigFile string
+}
+
+// NewLayout returns d's default layout, with dataDir if that is not empty.
+func NewLayout(d identity.Distribution, dataDir string) Layout {
+	layout := Layout{Distribution: d, DataDir: cmp.Or(dataDir, distro.DefaultDataDir(d))}
+	layout.ConfigFile = layout.etc("config.yaml")
+	return layout
+}
+
+// Program is "k3s" or "rke2", as it appears in paths, URLs and variables.
+func (l Layout) Program() string {
+	if l.Distribution == identity.RKE2 {
+		return "rke2"
+	}
+	return "k3s"
+}
+
+// Service is the name of the systemd unit or OpenRC service.
+func (l Layout) Service(server bool) string {
+	switch {
+	case l.Distribution == identity.K3os:
+		return "k3s-service"
+	case !server:
+		return l.Program() + "-agent"
+	case l.Distribution == identity.RKE2:
+		return "rke2-server"
+	}
+	return "k3s"
+}
+
+func (l Layout) etc(name string) string { return path.Join("/etc/rancher", l.Program(), name) }
+
+// Server returns a path below the server directory.
+func (l Layout) Server(name string) string { return path.Join(l.DataDir, "server", name) }
+
+// Agent returns a path below the agent directory, which servers have too.
+func (l Layout) Agent(name string) string { return path.Join(l.DataDir, "agent", name) }
+
+// TLS returns a path below the server's tls directory.
+func (l Layout) TLS(name string) string {
+	return path.Join(distro.TLSDir(l.Distribution, l.DataDir), name)
+}
+
+// DropIn is the one configuration file that k3spki owns.
+func (l Layout) DropIn() string { return l.ConfigFile + ".d/90-k3spki.yaml" }
+
+// TokenFile holds the token that this node joins with. It is not the server
+// directory's own token file, which k3s overwrites at each start.
+func (l Layout) TokenFile() string { return l.etc("k3spki/token") }
+
+// AgentTokenFile holds the password that a server accepts from agents.
+func (l Layout) AgentTokenFile() string { return l.etc("k3spki/agent-token") }
+
+// ServerHasRun reports whether a server has started here. From then on the
+// datastore is the authority, and a bootstrap file that differs from it stops k3s.
+func (l Layout) ServerHasRun(disk distro.Disk) bool {
+	return slices.ContainsFunc([]string{"db", "token", "cred/passwd"}, func(name string) bool { return disk.Exists(l.Server(name)) })
+}
+
+// AgentHasJoined reports whether this node's kubelet was ever given a certificate.
+func (l Layout) AgentHasJoined(disk distro.Disk) bool {
+	return disk.Exists(l.Agent("client-kubelet.crt"))
+}
+
+// Passwords are a cluster's join passwords. Agent is empty where agents use the server's.
+type Passwords struct{ Server, Agent pki.Secret }
+
+// Passwords returns those that a server's own files hold: cred/passwd, or
+// failing that the token files beside it. Server is empty if there is neither.
+func (l Layout) Passwords(disk distro.Disk) (Passwords, error) {
+	var found Passwords
+	for name, into := range map[string]*pki.Secret{"token": &found.Server, "agent-token": &found.Agent} {
+		if into == &found.Agent && disk.IsLink(l.Server(name)) {
+			continue // a link to the server's token, perhaps on another machine
+		}
+		text, err := disk.ReadIfPresent(l.Server(name))
+		if err != nil {
+			return Passwords{}, err
+		}
+		*into = identity.TokenPassword(pki.NewSecret(text))
+	}
+	text, err := disk.ReadIfPresent(l.Server("cred/passwd"))
+	if err != nil {
+		return Passwords{}, err
+	}
+	reader := csv.NewReader(strings.NewReader(strings.TrimPrefix(text, "\ufeff")))
+	reader.FieldsPerRecord = -1
+	rows, err := reader.ReadAll()
+	if err != nil {
+		return Passwords{}, fmt.Errorf("%s is not the CSV file that %s writes: %w", l.Server("cred/passwd"), l.Program(), err)
+	}
+	for _, row := range rows {
+		switch {
+		case len(row) > 1 && row[1] == "server":
+			found.Server = pki.NewSecret(row[0])
+		case len(row) > 1 && row[1] == "node":
+			found.Agent = pki.NewSecret(row[0])
+		}
+	}
+	if found.Agent.Equal(found.Server) {
+		found.Agent = pki.Secret{}
+	}
+	return found, nil
+}
