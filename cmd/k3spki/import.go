@@ -1,0 +1,63 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/adopt"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	var (
+		distribution identity.Distribution
+		dryRun       bool
+	)
+	cmd := &cobra.Command{
+		Use:   "import",
+		Short: "Store a running cluster's CAs, keys and tokens as generation 1",
+		Long: `Read a server's data directory, or a copy of it, into the store, byte for byte.
+Nothing on the server changes. Terraform then adopts the records with a minimal
+configuration, and replaces nothing.
+
+Another identity under the same name is never overwritten. Where agents join with
+the server's token, a new agent token is stored as pending, and sync introduces it.
+
+This needs write access to the store, which nodes usually lack.`,
+		Example: `  k3spki import --cluster prod
+  k3spki import --cluster prod --data-dir ./copy-of-k3s --dry-run`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, l, err := a.open(cmd.Context())
+			if err != nil {
+				return err
+			}
+			found, err := profile.Detect(a.host, distribution, p.DataDir)
+			if err != nil {
+				return err
+			}
+			records, err := adopt.Read(a.host, found, p.Cluster, time.Now())
+			if err != nil {
+				return err
+			}
+			results, err := l.Import(cmd.Context(), records, dryRun)
+			if err != nil {
+				return err
+			}
+			for _, result := range results {
+				verb := "already stored"
+				if result.Written {
+					verb = tense(dryRun, "stored", "would store")
+				}
+				summary, _ := result.Record.Describe()
+				cmd.Printf("%s %s. %s\n", verb, l.Name(result.Record.Head().Kind), summary)
+			}
+			return nil
+		},
+	}
+	addChoice(cmd, &distribution, "distribution", "the distribution, if its files leave doubt", identity.Distributions())
+	addDryRun(cmd, &dryRun)
+	return cmd
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/install"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+)
+
+func (a *app) installCommand() *cobra.Command {
+	var role profile.Role
+	installer := install.Installer{Now: time.Now}
+	cmd := &cobra.Command{
+		Use:   "install --role ROLE",
+		Short: "Write this node's CAs, keys and tokens, before its service starts",
+		Long: `Fetch this node's share of the cluster's identity, verify it, and write all of it
+or nothing. A second run changes nothing.
+
+A server gets the CAs, the service keys and both tokens. An agent gets its own
+token and no key. On a server that has run, the bootstrap files are left alone.
+
+If the store cannot be reached, install waits for --timeout and then fails, so
+that the service does not start with keys of its own. A node that is part of its
+cluster already starts with what it has.`,
+		Example: `  k3spki install --cluster prod --role server
+  k3spki install --cluster prod --role agent
+
+  # Try it in a scratch directory, on a directory store.
+  k3spki install --cluster dev --role server --store file:./pki --root /tmp/node1
+
+  # Restore an etcd snapshot that was taken under the first server token.
+  k3spki install --token-generation 1`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, l, err := a.open(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if p.Role = cmp.Or(role, p.Role); p.Role == "" {
+				return usagef("the node's role is not known; give --role, one of %v", profile.Roles())
+			}
+			installer.Host, installer.Ledger, installer.Profile, installer.Log = a.host, l, p, a.log
+			result, err := installer.Run(cmd.Context())
+			if err != nil {
+				return err
+			}
+			printFiles(cmd, a.host, result.Written, installer.DryRun)
+			if len(result.Written) == 0 {
+				cmd.Println("nothing to change")
+			}
+			return nil
+		},
+	}
+	addChoice(cmd, &role, "role", "what this node is", profile.Roles())
+	cmd.Flags().IntVar(&installer.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
+	addTimeout(cmd, &installer.Timeout)
+	addDryRun(cmd, &installer.DryRun)
+	return cmd
+}

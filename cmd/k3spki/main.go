@@ -1,0 +1,92 @@
+// Command k3spki gives a node its share of a cluster's identity and keeps it current.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker in a release.
+var version string
+
+// Exit codes.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:], os.Getenv, os.Stdin, os.Stdout, os.Stderr)
+	stop()
+	os.Exit(code)
+}
+
+// run writes results to stdout and everything else to stderr.
+func run(ctx context.Context, args []string, getenv func(string) string, stdin io.Reader, stdout, stderr io.Writer) int {
+	app := &app{getenv: getenv}
+	root := app.rootCommand()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(stderr, "k3spki: %v\n", err)
+	if _, usage := errors.AsType[usageError](err); usage || !app.started {
+		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}
+
+// usageError is a mistake in how the program was called.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "k3spki",
+		Short: "Give a node its cluster's CAs, keys and tokens, and keep them current",
+		Long: `k3spki gives a node the identity that the Terraform provider keeps in a store.
+
+Each flag can also be set as a variable: --data-dir is K3SPKI_DATA_DIR. install
+records the cluster, the store and the data directory, so later commands on the
+same node need none of them.
+
+Exit status: 0 for success, 1 for failure, 2 for a mistake in usage.`,
+		Example: `  k3spki install --cluster prod --role server
+  k3spki install --cluster dev --role agent --store file:/srv/pki`,
+		Version:           currentVersion(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.prepare,
+		RunE:              func(*cobra.Command, []string) error { return usagef("a command is needed") },
+	}
+	a.addCommonFlags(root)
+	root.AddCommand(
+		a.installCommand(),
+		a.exportCommand(),
+		a.importCommand(),
+		a.purgeCommand(),
+	)
+	return root
+}
+
+func currentVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return info.Main.Version
+	}
+	return version
+}
