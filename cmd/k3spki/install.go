@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/install"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 )
 
 func (a *app) installCommand() *cobra.Command {
-	var role profile.Role
+	var role identity.Role
 	installer := install.Installer{Now: time.Now}
 	cmd := &cobra.Command{
 		Use:   "install --role ROLE",
@@ -40,7 +40,7 @@ cluster already starts with what it has.`,
 				return err
 			}
 			if p.Role = cmp.Or(role, p.Role); p.Role == "" {
-				return usagef("the node's role is not known; give --role, one of %v", profile.Roles())
+				return usagef("the node's role is not known; give --role, one of %v", identity.Roles())
 			}
 			installer.Host, installer.Ledger, installer.Profile, installer.Log = a.host, l, p, a.log
 			result, err := installer.Run(cmd.Context())
@@ -54,7 +54,7 @@ cluster already starts with what it has.`,
 			return nil
 		},
 	}
-	addChoice(cmd, &role, "role", "what this node is", profile.Roles())
+	addChoice(cmd, &role, "role", "what this node is", identity.Roles())
 	cmd.Flags().IntVar(&installer.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
 	addTimeout(cmd, &installer.Timeout)
 	addDryRun(cmd, &installer.DryRun)

@@ -24,6 +24,12 @@ const (
 	KindAgentToken  Kind = "agent-token"
 )
 
+// certificateFolder holds a cluster's named certificates.
+const certificateFolder = "certificates/"
+
+// CertificateKind is the Kind of the certificate called name.
+func CertificateKind(name string) Kind { return Kind(certificateFolder + name) }
+
 // Kinds lists the records that every cluster has.
 func Kinds() []Kind {
 	return []Kind{KindRoots, KindCA, KindTrust, KindServiceKeys, KindServerToken, KindAgentToken}

@@ -47,6 +47,8 @@ func GenerateKey(algorithm Algorithm) (crypto.Signer, error) {
 
 // SameKey reports whether two public keys are equal.
 func SameKey(a, b crypto.PublicKey) bool {
-	key, ok := a.(interface{ Equal(other crypto.PublicKey) bool })
+	key, ok := a.(interface {
+		Equal(other crypto.PublicKey) bool
+	})
 	return ok && key.Equal(b)
 }

@@ -31,14 +31,6 @@ type Material struct {
 	Seen map[identity.Kind]identity.Mark
 }
 
-// Kinds lists all that a role reads. IAM policies grant exactly these.
-func Kinds(role profile.Role) []identity.Kind {
-	if role == profile.Agent {
-		return []identity.Kind{identity.KindTrust, identity.KindAgentToken}
-	}
-	return []identity.Kind{identity.KindCA, identity.KindServiceKeys, identity.KindServerToken, identity.KindAgentToken}
-}
-
 // ErrStale marks a record that is older than one which the node has acted on.
 var ErrStale = errors.New("the store is behind this node")
 

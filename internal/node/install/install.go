@@ -77,7 +77,7 @@ func (i Installer) fetch(ctx context.Context) (fetch.Material, error) {
 		ctx, cancel = context.WithTimeout(ctx, restartPatience)
 		defer cancel()
 	}
-	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, Log: i.Log}.Await(ctx, fetch.Kinds(i.Profile.Role)...)
+	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, Log: i.Log}.Await(ctx, i.Profile.Role.Reads()...)
 	if err != nil && established {
 		i.Log.Warn("the store cannot be used, so this node starts with what it has", "reason", err)
 		return fetch.Material{}, nil

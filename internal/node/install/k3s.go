@@ -13,7 +13,6 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
@@ -24,7 +23,7 @@ var seedTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 // tokens is the content of a node's two token files. An empty one is not configured.
 type tokens struct{ own, agent pki.Secret }
 
-func (i Installer) isServer() bool { return i.Profile.Role == profile.Server }
+func (i Installer) isServer() bool { return i.Profile.Role == identity.RoleServer }
 
 func (i Installer) k3sConfig() (k3s.Config, error) {
 	return k3s.LoadConfig(i.Host.Disk, i.Profile.Distribution, i.isServer(), i.Profile.DataDir)

@@ -16,18 +16,6 @@ import (
 // reboots, but not /etc.
 const Path = "/var/lib/k3spki/node.json"
 
-// Role is what a node does in its cluster.
-type Role string
-
-// The roles.
-const (
-	Server Role = "server"
-	Agent  Role = "agent"
-)
-
-// Roles lists every Role.
-func Roles() []Role { return []Role{Server, Agent} }
-
 // Source says where a cluster's records are.
 type Source struct {
 	Cluster    string `json:"cluster"`
@@ -43,7 +31,7 @@ type Source struct {
 type Profile struct {
 	Source
 
-	Role         Role                  `json:"role"`
+	Role         identity.Role         `json:"role"`
 	Distribution identity.Distribution `json:"distribution"`
 	// DataDir is empty unless it was given, so that the distribution's own setting counts.
 	DataDir string `json:"data_dir,omitempty"`

@@ -1,0 +1,43 @@
+package identity
+
+// Role is what a node does in its cluster.
+type Role string
+
+// The roles. The last two belong to a standalone etcd cluster.
+const (
+	RoleServer     Role = "server"
+	RoleAgent      Role = "agent"
+	RoleEtcd       Role = "etcd"
+	RoleEtcdClient Role = "etcd-client"
+)
+
+// Roles lists every Role.
+func Roles() []Role { return []Role{RoleServer, RoleAgent, RoleEtcd, RoleEtcdClient} }
+
+// Roles lists the roles of d's nodes.
+func (d Distribution) Roles() []Role {
+	if d == Etcd {
+		return []Role{RoleEtcd, RoleEtcdClient}
+	}
+	return []Role{RoleServer, RoleAgent}
+}
+
+// Reads lists all that a node of role r reads, given the names of the
+// certificates that it installs. IAM policies grant exactly these.
+func (r Role) Reads(certificates ...string) []Kind {
+	var kinds []Kind
+	switch r {
+	case RoleServer:
+		kinds = []Kind{KindCA, KindServiceKeys, KindServerToken, KindAgentToken}
+	case RoleAgent:
+		kinds = []Kind{KindTrust, KindAgentToken}
+	case RoleEtcd:
+		kinds = []Kind{KindCA}
+	case RoleEtcdClient:
+		kinds = []Kind{KindTrust}
+	}
+	for _, name := range certificates {
+		kinds = append(kinds, CertificateKind(name))
+	}
+	return kinds
+}
