@@ -100,6 +100,21 @@ func TestLagIsNotTakenForARollback(t *testing.T) {
 	}
 }
 
+func TestWriteThatIsBuiltOnBeforeItIsConfirmedSucceeds(t *testing.T) {
+	aws, s := hasty(t, secretsmanager.Config{})
+	first := put(t, s, name, "", "one")
+	aws.Inject(moto.Rule{Action: "PutSecretValue", Times: 1, After: func(moto.Call) {
+		second, err := s.Get(t.Context(), name)
+		if err := errors.Join(err, tryPut(t, s, name, second.Version, "three")); err != nil {
+			t.Error(err)
+		}
+	}})
+	if got := put(t, s, name, first.Version, "two"); string(got.Value) != "two" {
+		t.Fatalf("the write returned %q", got.Value)
+	}
+	wantValue(t, s, "three")
+}
+
 func TestRollback(t *testing.T) {
 	// "two" is the value whose token is already taken, which AWS accepts.
 	for _, value := range []string{"two", "three", "four"} {
