@@ -79,6 +79,7 @@ Exit status: 0 for success, 1 for failure, 2 for a mistake in usage.`,
 		a.installCommand(),
 		a.exportCommand(),
 		a.importCommand(),
+		a.kubeconfigCommand(),
 		a.purgeCommand(),
 	)
 	return root

@@ -24,11 +24,23 @@ const (
 	KindAgentToken  Kind = "agent-token"
 )
 
-// certificateFolder holds a cluster's named certificates.
-const certificateFolder = "certificates/"
+// KindCertificates is the class of a cluster's named certificates. No secret has this kind itself.
+const KindCertificates Kind = "certificates"
 
 // CertificateKind is the Kind of the certificate called name.
-func CertificateKind(name string) Kind { return Kind(certificateFolder + name) }
+func CertificateKind(name string) Kind { return KindCertificates + "/" + Kind(name) }
+
+// Class is k less the name, for a kind of which a cluster has many.
+func (k Kind) Class() Kind {
+	class, _, _ := strings.Cut(string(k), "/")
+	return Kind(class)
+}
+
+// Name undoes CertificateKind. It is empty for a kind of which a cluster has one.
+func (k Kind) Name() string {
+	_, name, _ := strings.Cut(string(k), "/")
+	return name
+}
 
 // Kinds lists the records that every cluster has.
 func Kinds() []Kind {

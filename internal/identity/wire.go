@@ -13,7 +13,7 @@ import (
 // The types in this file are the stored format. Their names in JSON never change.
 
 func fromWire(kind Kind, data []byte, fields object) (Record, error) {
-	switch kind {
+	switch kind.Class() {
 	case KindRoots:
 		return decodeRoots(data)
 	case KindCA:
@@ -24,6 +24,8 @@ func fromWire(kind Kind, data []byte, fields object) (Record, error) {
 		return decodeServiceKeys(data)
 	case KindServerToken, KindAgentToken:
 		return decodeToken(data)
+	case KindCertificates:
+		return decodeCertificate(data)
 	}
 	return nil, fmt.Errorf("unknown kind of record %.40q", kind)
 }
@@ -224,4 +226,48 @@ func decodeToken(data []byte) (*Token, error) {
 		token.Passwords = append(token.Passwords, Password{Text: pki.NewSecret(p.Token), Since: p.Since})
 	}
 	return token, err
+}
+
+type certificateWire struct {
+	Header
+
+	Certificate    string        `json:"certificate_pem"`
+	Key            string        `json:"private_key_pem"`
+	CA             Purpose       `json:"ca"`
+	CAGeneration   int           `json:"ca_generation,string"`
+	RootGeneration int           `json:"root_generation,string"`
+	Algorithm      pki.Algorithm `json:"algorithm"`
+	Validity       string        `json:"validity"`
+	RenewFrom      int           `json:"renew_from,string"`
+	RenewTo        int           `json:"renew_to,string"`
+	Capped         bool          `json:"capped,omitempty"`
+	// The dates follow from the rest, and are there for people and scripts.
+	RenewAt   time.Time `json:"renew_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+}
+
+func (c *Certificate) wire() any {
+	return certificateWire{
+		Header: c.Header, Certificate: c.PEM(), Key: c.Key.Reveal(),
+		CA: c.CA, CAGeneration: c.CAGeneration, RootGeneration: c.RootGeneration,
+		Algorithm: c.Algorithm, Validity: c.Validity.String(), RenewFrom: c.Window.From, RenewTo: c.Window.To,
+		Capped: c.Capped, RenewAt: c.RenewAt(), ExpiresAt: c.ExpiresAt(),
+	}
+}
+
+func decodeCertificate(data []byte) (*Certificate, error) {
+	var w certificateWire
+	if err := unmarshal(data, &w); err != nil {
+		return nil, err
+	}
+	chain, err := pki.ParseCertificates(w.Certificate)
+	if err != nil {
+		return nil, err
+	}
+	validity, err := pki.ParseDuration(w.Validity)
+	return &Certificate{
+		Header: w.Header, Chain: chain, Key: pki.NewSecret(w.Key),
+		CA: w.CA, CAGeneration: w.CAGeneration, RootGeneration: w.RootGeneration,
+		Algorithm: w.Algorithm, Validity: validity, Window: pki.RenewalWindow{From: w.RenewFrom, To: w.RenewTo}, Capped: w.Capped,
+	}, err
 }

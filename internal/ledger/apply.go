@@ -103,6 +103,11 @@ func (l *Ledger) decide(ctx context.Context, request identity.Request, held *Cop
 // replace puts record in entry, by way of its stored form: what cannot be read
 // back is never written.
 func (l *Ledger) replace(entry *Entry, record identity.Primary) error {
+	entry.Record = record
+	return l.encode(&entry.Copy, record)
+}
+
+func (l *Ledger) encode(into *Copy, record identity.Record) error {
 	data, err := identity.Encode(record)
 	if err != nil {
 		return err
@@ -111,7 +116,7 @@ func (l *Ledger) replace(entry *Entry, record identity.Primary) error {
 	if err != nil {
 		return fmt.Errorf("the new %s record %w", record.Head().Kind, err)
 	}
-	entry.Record, entry.Stamp, entry.Owner, entry.Data = record, stamp, record.Head().Owner, pki.NewSecret(string(data))
+	into.Stamp, into.Owner, into.Data = stamp, record.Head().Owner, pki.NewSecret(string(data))
 	return nil
 }
 

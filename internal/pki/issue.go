@@ -77,8 +77,11 @@ type Leaf struct {
 	Validity      time.Duration
 }
 
-// Issue signs a leaf for key. Its start is backdated by a tenth of its
-// validity, at most Backdate, so that a short-lived leaf is not born due.
+// LeafBackdate is how long before its making a leaf becomes valid: a tenth of
+// its validity, at most Backdate, so that a short-lived leaf is not born due.
+func LeafBackdate(validity time.Duration) time.Duration { return min(validity/10, Backdate) }
+
+// Issue signs a leaf for key.
 func (ca CA) Issue(leaf Leaf, key crypto.PublicKey, now time.Time) (*x509.Certificate, error) {
 	usage := x509.KeyUsageDigitalSignature
 	if _, ok := key.(*rsa.PublicKey); ok {
@@ -88,7 +91,7 @@ func (ca CA) Issue(leaf Leaf, key crypto.PublicKey, now time.Time) (*x509.Certif
 		Subject:               pkix.Name{CommonName: leaf.CommonName, Organization: leaf.Organizations},
 		DNSNames:              leaf.DNSNames,
 		IPAddresses:           leaf.IPAddresses,
-		NotBefore:             now.Add(-min(leaf.Validity/10, Backdate)),
+		NotBefore:             now.Add(-LeafBackdate(leaf.Validity)),
 		NotAfter:              now.Add(leaf.Validity),
 		KeyUsage:              usage,
 		ExtKeyUsage:           leaf.Usages,

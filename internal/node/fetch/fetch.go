@@ -27,6 +27,8 @@ type Material struct {
 	ServiceKeys *identity.ServiceKeys
 	ServerToken *identity.Token
 	AgentToken  *identity.Token
+	// Certificates has the named certificates, by name.
+	Certificates map[string]*identity.Certificate
 	// Seen is the Fetcher's marks, brought up to these records.
 	Seen map[identity.Kind]identity.Mark
 }
@@ -71,7 +73,7 @@ func (f Fetcher) all(ctx context.Context, kinds []identity.Kind, read func(conte
 	if err := group.Wait(); err != nil {
 		return Material{}, err
 	}
-	material := Material{Seen: map[identity.Kind]identity.Mark{}}
+	material := Material{Certificates: map[string]*identity.Certificate{}, Seen: map[identity.Kind]identity.Mark{}}
 	maps.Copy(material.Seen, f.Seen)
 	for _, record := range records {
 		material.add(record)
@@ -88,6 +90,8 @@ func (m *Material) add(record identity.Record) {
 		m.CA, m.Trust = record, &record.Trust
 	case *identity.ServiceKeys:
 		m.ServiceKeys = record
+	case *identity.Certificate:
+		m.Certificates[record.Kind.Name()] = record
 	case *identity.Token:
 		if record.Kind == identity.KindServerToken {
 			m.ServerToken = record
