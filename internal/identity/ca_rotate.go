@@ -89,6 +89,7 @@ func (q CARequest) underRoot(purpose Purpose, root pki.CA, rootKey pki.Secret, n
 }
 
 func (q CARequest) underIssuer(purpose Purpose, now time.Time) (authority, error) {
+	q.Validity = min(q.Validity, q.Issuer.remaining(now))
 	a, err := q.newSigner(purpose, q.Issuer.ca(), now)
 	for _, cert := range q.Issuer.chain {
 		a.entries = append(a.entries, entry{role: roleIssuer, cert: cert})

@@ -96,6 +96,13 @@ func readIssuerKey(text pki.Secret) (crypto.Signer, error) {
 
 func (i *Issuer) ca() pki.CA { return pki.CA{Cert: i.chain[0], Key: i.key} }
 
+// remaining is how long from now the whole chain is valid. A company's
+// intermediate may well outlive its root.
+func (i *Issuer) remaining(now time.Time) time.Duration {
+	_, end := pki.Window(i.chain)
+	return end.Sub(now)
+}
+
 func (i *Issuer) covers(purpose Purpose) bool {
 	return i != nil && slices.Contains(i.purposes, purpose)
 }
