@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -16,9 +17,10 @@ const (
 
 // CARequest is the configuration of a cluster's CAs.
 type CARequest struct {
-	Cluster        string
-	Owner          string
-	Generation     int
+	Cluster    string
+	Owner      string
+	Generation int
+	// Distribution may be empty, for that of the stored record, or else K3s.
 	Distribution   Distribution
 	RootGeneration int
 	RetireBefore   int
@@ -46,6 +48,7 @@ func (q CARequest) Target() Target {
 }
 
 func (q CARequest) first(at Attempt) (Primary, error) {
+	q.Distribution = cmp.Or(q.Distribution, K3s)
 	if q.RootGeneration != 1 {
 		return nil, Refuse("root_generation", "No such root generation", "A new cluster's roots are made in generation 1. Remove root_generation.")
 	}
@@ -78,6 +81,7 @@ func (q CARequest) successor(stored Primary, at Attempt) (Primary, error) {
 	if err != nil {
 		return nil, err
 	}
+	q.Distribution = old.Distribution
 	if err := CheckRotatable(q.Cluster, q.Distribution); err != nil {
 		return nil, err
 	}
@@ -102,7 +106,7 @@ func (q CARequest) check(stored Primary, newRoots bool) (*Roots, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case q.Distribution != old.Distribution:
+	case q.Distribution != "" && q.Distribution != old.Distribution:
 		return nil, Refuse("distribution", "The distribution cannot change",
 			"Cluster %q has CAs for %s, not %s. Set distribution = %q, or choose another cluster name.", q.Cluster, old.Distribution, q.Distribution, old.Distribution)
 	case !newRoots && q.RootGeneration != old.RootGeneration:
