@@ -1,0 +1,63 @@
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+)
+
+type clusterDataSource struct{ backend *backend }
+
+type clusterModel struct {
+	trustModel
+
+	Cluster    types.String `tfsdk:"cluster"`
+	Generation types.Int64  `tfsdk:"generation"`
+	Bundles    types.Map    `tfsdk:"bundles"`
+}
+
+func (*clusterDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
+	resp.TypeName = req.ProviderTypeName + "_cluster"
+}
+
+func (*clusterDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "The public facts of a cluster's CAs, for other configurations. It reads only the `trust` secret, which holds no key.",
+		Attributes: map[string]schema.Attribute{
+			"cluster":                    schema.StringAttribute{Required: true, Validators: []validator.String{validName("cluster")}, MarkdownDescription: aboutCluster},
+			"distribution":               schema.StringAttribute{Computed: true, MarkdownDescription: "The distribution that the CAs are for."},
+			"generation":                 schema.Int64Attribute{Computed: true, MarkdownDescription: "The CAs' generation."},
+			"root_generation":            schema.Int64Attribute{Computed: true, MarkdownDescription: "The generation in which the roots were made."},
+			"retire_before":              schema.Int64Attribute{Computed: true, MarkdownDescription: "The lowest generation that is still trusted."},
+			"ca_hash":                    schema.StringAttribute{Computed: true, MarkdownDescription: aboutCAHash},
+			"certificate_authority_data": schema.StringAttribute{Computed: true, MarkdownDescription: aboutCAData},
+			"expires_at":                 schema.StringAttribute{Computed: true, MarkdownDescription: aboutExpiry},
+			"fingerprints":               schema.MapAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: aboutFingerprints},
+			"bundles":                    schema.MapAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: "Each CA's certificates in PEM, by the CA's name."},
+		},
+	}
+}
+
+func (d *clusterDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
+	const title = "Cannot read the cluster"
+	var m clusterModel
+	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+		return
+	}
+	l, err := d.backend.ledger(m.Cluster.ValueString())
+	if failed(&resp.Diagnostics, title, err) {
+		return
+	}
+	trust, err := ledger.Read[*identity.Trust](ctx, l, identity.KindTrust)
+	if failed(&resp.Diagnostics, title, err) {
+		return
+	}
+	m.trustModel, m.Generation, m.Bundles = trustValues(trust), intValue(trust.Generation), mapValue(trust.Bundles)
+	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+}
