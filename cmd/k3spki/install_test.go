@@ -1,0 +1,161 @@
+package main
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
+)
+
+func TestServersGetTheSameFilesOnce(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	root := t.TempDir()
+	if s.want(0, "install --dry-run --role server --root "+root, "would write", "service.key"); len(pkitest.Must(os.ReadDir(root))) != 0 {
+		t.Fatal("a dry run wrote something")
+	}
+	s.want(0, "install --role server --root "+root)
+	tls := snapshot(t, filepath.Join(root, serverDir, "tls"))
+	if len(tls) != 13 || !maps.Equal(tls, snapshot(t, filepath.Join(s.install("server"), serverDir, "tls"))) {
+		t.Errorf("two servers differ, or %d files are not 13", len(tls))
+	}
+	for name, file := range tls {
+		if want := map[string]string{".crt": "644 2000-", ".key": "600 2000-"}[filepath.Ext(name)]; !strings.HasPrefix(file, want) {
+			t.Errorf("%s is %.24s, want %s", name, file, want)
+		}
+	}
+	if read(root, tokenFile) != s.token(identity.KindServerToken).Secure(s.trust().CAHash).Reveal()+"\n" ||
+		read(root, agentFile) != s.token(identity.KindAgentToken).Current().Reveal()+"\n" ||
+		!strings.HasSuffix(read(root, dropIn), "\nagent-token-file: /"+agentFile+"\ntoken-file: /"+tokenFile+"\n") {
+		t.Errorf("wrong tokens, or a wrong drop-in:\n%s", read(root, dropIn))
+	}
+
+	before := snapshot(t, root)
+	s.env = nil // install recorded it all
+	if s.want(0, "install --root "+root, "nothing to change"); !maps.Equal(before, snapshot(t, root)) {
+		t.Error("a second run changed something")
+	}
+}
+
+func TestAnAgentNeedsOnlyTrustAndItsToken(t *testing.T) {
+	s := newSite(t, identity.RKE2)
+	for _, name := range []string{"roots", "ca", "service-keys", "server-token"} {
+		write(t, "/", map[string]string{s.secret(name): "unreadable"})
+	}
+	root := s.install("agent")
+	if got := read(root, "etc/rancher/rke2/k3spki/token"); got != "K10"+s.trust().CAHash+"::node:"+s.token(identity.KindAgentToken).Current().Reveal()+"\n" {
+		t.Error("wrong token")
+	}
+	if _, err := os.Stat(filepath.Join(root, "var/lib/rancher")); err == nil || len(snapshot(t, root)) != 3 {
+		t.Errorf("an agent got %d files, or a data directory", len(snapshot(t, root)))
+	}
+}
+
+func TestAServerThatHasRunKeepsWhatItHas(t *testing.T) {
+	for _, sign := range []string{"db/state.db", "token", "cred/passwd"} {
+		s := newSite(t, identity.K3s)
+		root, baked := s.install("server"), s.install("server")
+		write(t, root, map[string]string{serverDir + sign: ""})
+		tls, etc := snapshot(t, filepath.Join(root, serverDir)), snapshot(t, filepath.Join(root, "etc"))
+		s.applyAll(identity.K3s, 2)
+		s.want(0, "install --root "+root, "left alone", "k3spki sync")
+		if !maps.Equal(tls, snapshot(t, filepath.Join(root, serverDir))) || !maps.Equal(etc, snapshot(t, filepath.Join(root, "etc"))) {
+			t.Errorf("with %s, bootstrap files or tokens changed", sign)
+		}
+		if s.want(0, "install --root "+baked); read(baked, serverDir+"tls/server-ca.crt") != s.trust().Bundle() {
+			t.Error("an image that never ran kept its old CAs")
+		}
+
+		write(t, "/", map[string]string{s.secret("ca"): "oops"})
+		s.want(0, "install --root "+root, "starts with what it has")
+	}
+}
+
+func TestAServerOfAnotherClusterIsRefused(t *testing.T) {
+	s, root := newSite(t, identity.K3s), foreignServer(t, pkitest.Default, "")
+	before := snapshot(t, root)
+	if s.want(exitFailure, "install --role server --root "+root, "never had", "k3spki import"); !maps.Equal(before, snapshot(t, root)) {
+		t.Error("something changed")
+	}
+}
+
+func TestAFailedInstallWritesNothing(t *testing.T) {
+	for want, spoil := range map[string]func(s *site, root string){
+		"waiting for secret \"prod/service-keys\"": func(s *site, _ string) { _ = os.Remove(s.secret("service-keys")) },
+		"\"prod/ca\" is damaged":                   func(s *site, _ string) { write(t, "/", map[string]string{s.secret("ca"): "marker"}) },
+		"upgrade k3spki":                           func(s *site, _ string) { write(t, "/", map[string]string{s.secret("ca"): `{"format":"9"}`}) },
+		"purge --undo":                             func(s *site, _ string) { s.want(0, "purge --yes") },
+		"99-mine.yaml sets token-file": func(_ *site, root string) {
+			write(t, root, map[string]string{"etc/rancher/k3s/config.yaml.d/99-mine.yaml": "token-file: /mine"})
+		},
+		"not a regular file": func(_ *site, root string) { write(t, root, map[string]string{serverDir + "tls/service.key/x": ""}) },
+		"equals the server token": func(s *site, _ string) {
+			for _, kind := range []identity.Kind{identity.KindServerToken, identity.KindAgentToken} {
+				s.apply(identity.TokenRequest{Kind: kind, Cluster: "prod", Generation: 2, Password: pki.NewSecret("marker")})
+			}
+		},
+		"set the clock": func(s *site, _ string) {
+			s.ledger.Now = func() time.Time { return time.Now().Add(pki.Day) }
+			s.applyAll(identity.K3s, 2)
+		},
+	} {
+		s, root := newSite(t, identity.K3s), t.TempDir()
+		spoil(s, root)
+		before := snapshot(t, root)
+		if s.want(exitFailure, "install --timeout 2s --role server --root "+root, want); !maps.Equal(before, snapshot(t, root)) {
+			t.Errorf("%s: something was written", want)
+		}
+	}
+}
+
+func TestANodeNeverGoesBackOrSideways(t *testing.T) {
+	s, other := newSite(t, identity.K3s), newSite(t, identity.K3s)
+	old := read("/", s.secret("agent-token"))
+	s.applyAll(identity.K3s, 2)
+	root := s.install("agent")
+	write(t, "/", map[string]string{s.secret("agent-token"): old})
+	s.want(exitFailure, "install --timeout 2s --root "+root, "has seen 2")
+	write(t, "/", map[string]string{s.secret("agent-token"): read("/", other.secret("agent-token"))})
+	s.want(exitFailure, "install --root "+root, "another identity")
+}
+
+func TestTheDataDirectoryReachesK3s(t *testing.T) {
+	s, given, configured := newSite(t, identity.K3s), t.TempDir(), t.TempDir()
+	s.want(0, "install --role server --data-dir /data/k3s --root "+given, "data/k3s/server/tls/service.key")
+	if !strings.Contains(read(given, dropIn), "\ndata-dir: /data/k3s\n") {
+		t.Error(read(given, dropIn))
+	}
+	write(t, configured, map[string]string{"etc/rancher/k3s/config.yaml": "data-dir: /mine\r\n"})
+	s.want(exitFailure, "install --role server --data-dir /data/k3s --root "+configured, "config.yaml sets another")
+	s.want(0, "install --role server --root "+configured, "mine/server/tls/service.key")
+}
+
+func TestAnEarlierTokenRestoresASnapshot(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	first := s.token(identity.KindServerToken).Current().Reveal()
+	s.applyAll(identity.K3s, 2)
+	s.applyAll(identity.K3s, 3)
+	root := s.install("server")
+	s.want(exitFailure, "install --token-generation 4 --root "+root, "generations 1 to 3")
+	if s.want(0, "install --token-generation 1 --root "+root); read(root, tokenFile) != first+"\n" {
+		t.Error("the first token is not configured")
+	}
+}
+
+func TestExportIsFreshAndNeverLive(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	root, out, start := s.install("server"), t.TempDir(), time.Now().Add(-time.Minute)
+	s.want(0, "export --out "+out+" --root "+root)
+	for name := range snapshot(t, filepath.Join(root, serverDir)) {
+		if read(out, name) != read(root, serverDir+name) || pkitest.Must(os.Stat(filepath.Join(out, name))).ModTime().Before(start) {
+			t.Errorf("%s differs from a server's, or is old", name)
+		}
+	}
+	write(t, root, map[string]string{serverDir + "token": ""})
+	s.want(exitFailure, "export --out "+filepath.Join(root, serverDir)+" --root "+root, "has run")
+}
