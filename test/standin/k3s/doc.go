@@ -1,0 +1,52 @@
+// Command k3s is a stand-in for k3s, or for RKE2 if it is called "rke2". It
+// runs a real etcd and a real kube-apiserver from PATH, and treats tokens,
+// certificates and bootstrap data by k3s's rules, traps included. It runs no
+// pods. It was written from k3s's source and has not been compared with a k3s
+// binary. Package cluster is the usual way to run it.
+//
+// # Commands
+//
+//	server, agent          k3s's flags, config.yaml, drop-ins and K3S_* variables
+//	certificate rotate     [--service NAME] [--data-dir DIR]
+//	certificate rotate-ca  --path DIR [--force] [--server URL] [--data-dir DIR]
+//	token rotate           [--token OLD] [--new-token NEW] [--server URL]
+//	--version
+//
+// # Settings of its own
+//
+//	STANDIN_ROOT            required: the directory under which every absolute
+//	                        path goes, unless it is there already
+//	STANDIN_VERSION         such as v1.31.1+k3s1; brings that release's faults
+//	                        (see config.Release). Default v1.34.3
+//	STANDIN_LEAF_LIFETIME   such as 90s. The renewal window and the backdating
+//	                        shrink with it, to 120/365 and 1/24 of it
+//	STANDIN_RENEWAL_WINDOW  a leaf that ends within this is issued again at start
+//	STANDIN_NODE_GRACE      the silence after which a Node's Ready is Unknown (50s)
+//	STANDIN_EARLY_LISTEN    "true" opens the supervisor's port as early as k3s
+//	                        does, to answer 503 "starting"
+//
+// # Ports
+//
+// Everything listens on bind-address (or node-ip), which must be loopback: the
+// supervisor and the API on 6443 (RKE2: 9345 and 6443), kube-apiserver itself
+// on 6444, etcd on 2379 and 2380, the temporary etcd on 2399 and 2400, the
+// kubelet on 10250. The kubelet's port opens last. Nothing is on 127.0.0.1 but
+// an agent's own balancer, on lb-server-port; the kubeconfigs hold the right
+// addresses. The children log to /var/log/k3s under the root.
+//
+// # Where it is kinder than k3s
+//
+//   - Ports open only once kube-apiserver is ready and the listener's
+//     certificate is shared. k3s answers 503 before that, so a real balancer
+//     needs a health check.
+//   - On SIGTERM it closes its ports, answers every connection already made,
+//     and only then stops etcd, whose leader hands over. k3s may cut requests.
+//   - etcd elects within seconds and takes a new member at once.
+//
+// # What it leaves out
+//
+// SQL datastores (a private etcd stands in for SQLite), snapshots and
+// cluster-reset, disable-etcd, "certificate check", secrets-encrypt, names that
+// the listener learns from connections, and the controller manager: there are
+// no Endpoints, and no kube-root-ca.crt.
+package main

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/k3s/agent"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/machine"
+)
+
+// applyRoles gives the agents' controller certificate its rights to read.
+func (s *server) applyRoles(ctx context.Context) error {
+	name := "system:" + s.Name + "-controller"
+	return s.api.Grant(ctx, name, kube.Subject{Kind: "User", Name: name},
+		kube.Rule{Resources: []string{"nodes"}, Verbs: []string{"get", "list", "watch"}},
+		kube.Rule{Resources: []string{"namespaces", "endpoints", "pods"}, Verbs: []string{"list", "watch"}})
+}
+
+func (s *server) memberAnnotation() string { return "etcd." + s.Name + ".cattle.io/node-name" }
+
+// labelNode sets what NodeRestriction forbids a kubelet to set.
+func (s *server) labelNode(ctx context.Context) error {
+	labels, annotations := kube.Object{kube.ControlPlaneLabel: "true"}, kube.Object{}
+	if s.embedded() {
+		name, err := s.memberName()
+		if err != nil {
+			return err
+		}
+		labels["node-role.kubernetes.io/etcd"] = "true"
+		annotations[s.memberAnnotation()] = name
+		annotations["etcd."+s.Name+".cattle.io/node-address"] = s.NodeIP
+	}
+	patch := kube.Object{"metadata": kube.Object{"labels": labels, "annotations": annotations}}
+	return s.api.Do(ctx, http.MethodPatch, kube.NodesPath+"/"+s.NodeName, patch, nil)
+}
+
+// watchNodes cleans up after deleted Nodes and marks silent ones. Every server
+// does it; each step can be repeated.
+func (s *server) watchNodes(ctx context.Context) error {
+	nodes, err := s.api.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	var leases struct {
+		Items []struct {
+			Spec struct {
+				HolderIdentity string
+				RenewTime      time.Time
+			}
+		}
+	}
+	asked := time.Now()
+	if err := s.api.Get(ctx, kube.NodeLeasesPath, &leases); err != nil {
+		return err
+	}
+	silent := map[string]bool{}
+	for _, lease := range leases.Items {
+		silent[lease.Spec.HolderIdentity] = asked.Sub(lease.Spec.RenewTime) > s.NodeGrace
+	}
+	var errs []error
+	for _, node := range nodes {
+		if name := node.Metadata.Name; node.Metadata.DeletionTimestamp != nil {
+			errs = append(errs, s.forget(ctx, node))
+		} else if silent[name] && node.Ready() {
+			patch := kube.Object{"status": agent.ReadyStatus("Unknown", "NodeStatusUnknown")}
+			errs = append(errs, s.api.Do(ctx, http.MethodPatch, kube.NodesPath+"/"+name+"/status", patch, nil))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// forget removes a deleted Node's etcd member, password and heartbeat.
+func (s *server) forget(ctx context.Context, node kube.Node) error {
+	name := node.Metadata.Name
+	if member := node.Metadata.Annotations[s.memberAnnotation()]; member != "" {
+		if name == s.NodeName {
+			return nil // another server must do it
+		}
+		if err := machine.RemoveMember(ctx, s.etcd, member); err != nil {
+			return err
+		}
+	}
+	for _, path := range []string{secrets + "/" + s.passwordSecret(name), kube.NodeLeasesPath + "/" + name} {
+		if err := s.api.Do(ctx, http.MethodDelete, path, nil, nil); err != nil && kube.Code(err) != http.StatusNotFound {
+			return err
+		}
+	}
+	return s.api.Do(ctx, http.MethodPatch, kube.NodesPath+"/"+name, kube.Object{"metadata": kube.Object{"finalizers": nil}}, nil)
+}

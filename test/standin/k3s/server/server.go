@@ -1,0 +1,165 @@
+// Package server is the "server" command: start-up, the datastore, the
+// supervisor's endpoints and the few controllers that a cluster needs.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"log"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/test/rig"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/k3s/agent"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/k3s/bootstrap"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/k3s/config"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/k3s/listener"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/k3s/token"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/machine"
+)
+
+type server struct {
+	*config.Node
+	etcd     kube.EtcdClient
+	kv       bootstrap.KV
+	join     kube.Client  // the server in the join URL, on a first join
+	api      kube.Client  // this server's kube-apiserver, as the supervisor
+	accounts token.Passwd // read once, at start
+	handler  atomic.Pointer[http.Handler]
+
+	saving   sync.Mutex
+	password string // what this process encrypts the bootstrap record with
+
+	fail  context.CancelCauseFunc
+	stops []func() // run in reverse
+}
+
+// Run runs a server until ctx ends or the server cannot go on.
+func Run(ctx context.Context, node *config.Node) error {
+	s := &server{Node: node}
+	ctx, s.fail = context.WithCancelCause(ctx)
+	defer func() {
+		s.fail(nil)
+		for _, stop := range slices.Backward(s.stops) {
+			stop()
+		}
+	}()
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	serverCA, err := os.ReadFile(s.ServerPath("tls/server-ca.crt"))
+	if err != nil {
+		return err
+	}
+	a := agent.Agent{
+		Node: node, Token: token.Format(serverCA, "node", s.accounts["node"].Password),
+		SupervisorURL: s.URL(s.SupervisorPort), APIURL: s.URL(s.APIPort),
+	}
+	if _, err = a.Enrol(ctx); err == nil {
+		err = a.Kubelet(ctx, func() error { return s.labelNode(ctx) })
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (s *server) start(ctx context.Context) error {
+	if err := s.fetchBootstrap(ctx); err != nil {
+		return err
+	}
+	if err := s.prepare(); err != nil {
+		return err
+	}
+	certificate, err := listener.Open(s.tree())
+	if err != nil {
+		return err
+	}
+	open := sync.OnceValue(func() error {
+		config := &tls.Config{GetCertificate: certificate.Certificate, ClientAuth: tls.RequestClientCert}
+		return s.keep(machine.Serve(s.Address(s.SupervisorPort), config, s))
+	})
+	if s.EarlyListen {
+		if err := open(); err != nil {
+			return err
+		}
+	}
+	if err := s.startDatastore(ctx); err != nil {
+		return err
+	}
+	if err := s.startAPIServer(ctx); err != nil {
+		return err
+	}
+	share := func(ctx context.Context) error { return certificate.Sync(ctx, s.api) }
+	if err := rig.Poll(ctx, machine.Logged("Sharing the listener's certificate", func() error { return share(ctx) })); err != nil {
+		return err
+	}
+	go machine.Every(ctx, time.Second, "Sharing the listener's certificate", share)
+	go machine.Every(ctx, 2*time.Second, "Watching the nodes", s.watchNodes)
+	if err := s.publish(); err != nil {
+		return err
+	}
+	handler, err := s.routes()
+	if err != nil {
+		return err
+	}
+	s.handler.Store(&handler)
+	if s.APIPort != s.SupervisorPort {
+		if err := s.keep(machine.Forward(s.Address(s.APIPort), s.Address(s.innerPort()))); err != nil {
+			return err
+		}
+	}
+	return open()
+}
+
+// keep notes how to stop something that has started.
+func (s *server) keep(stop func(), err error) error {
+	if err == nil {
+		s.stops = append(s.stops, stop)
+	}
+	return err
+}
+
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if handler := s.handler.Load(); handler != nil {
+		(*handler).ServeHTTP(w, r)
+	} else {
+		sendError(w, http.StatusServiceUnavailable, "starting")
+	}
+}
+
+// innerPort is where kube-apiserver itself listens.
+func (s *server) innerPort() int { return s.APIPort + 1 }
+
+func (s *server) logDir() string { return s.Root.Path("/var/log/" + s.Name) }
+
+func (s *server) startAPIServer(ctx context.Context) error {
+	flags := kube.K3sFlags(s.ServerPath("tls"), s.Name)
+	if s.Critical.EncryptSecrets {
+		flags = append(flags, "--encryption-provider-config="+s.ServerPath(bootstrap.Paths["EncryptionConfig"]))
+	}
+	for _, arg := range s.APIServerArgs {
+		flags = append(flags, "--"+arg)
+	}
+	var err error
+	if s.api, err = kube.ReadKubeconfig(s.ServerPath("cred/supervisor.kubeconfig")); err != nil {
+		return err
+	}
+	command := kube.APIServerCommand(s.BindAddress, s.innerPort(), s.etcd, flags)
+	p, err := machine.Launch(ctx, command, s.logDir(), func(ctx context.Context) error {
+		if err := s.api.Ready(ctx); err != nil {
+			return err
+		}
+		return s.applyRoles(ctx)
+	}, s.fail)
+	if err != nil {
+		return err
+	}
+	log.Print("Kube API server is now running")
+	return s.keep(p.Kill, nil)
+}

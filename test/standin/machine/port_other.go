@@ -1,0 +1,7 @@
+//go:build !linux
+
+package machine
+
+import "net"
+
+func ignoreNewConnections(*net.TCPListener) {}
