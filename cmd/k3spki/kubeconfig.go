@@ -84,7 +84,7 @@ func (l lifetime) String() string {
 	if *l.value == 0 {
 		return ""
 	}
-	return l.value.String()
+	return pki.FormatDuration(*l.value)
 }
 
 func (l lifetime) Set(text string) (err error) {

@@ -160,6 +160,17 @@ func (q CertificateRequest) CheckCA(trust *Trust) error {
 	return nil
 }
 
+// AdviseOverwriting warns if stored looks like the certificate of another
+// resource with q's name.
+func (q CertificateRequest) AdviseOverwriting(stored *Certificate) []Notice {
+	if q.CA == stored.CA && q.CommonName == stored.Chain[0].Subject.CommonName {
+		return nil
+	}
+	return []Notice{{"name", "Overwriting a certificate for someone else", fmt.Sprintf(
+		"The %s secret of cluster %q holds a certificate for %q from the %s CA. If another resource manages that one, choose another name.",
+		q.Kind(), q.Cluster, stored.Chain[0].Subject.CommonName, stored.CA)}}
+}
+
 // SameCertificate reports whether a certificate issued for other answers q too.
 // The renewal window is no part of a certificate.
 func (q CertificateRequest) SameCertificate(other CertificateRequest) bool {

@@ -2,6 +2,7 @@ package identity
 
 import (
 	"cmp"
+	"errors"
 	"net/url"
 	"time"
 
@@ -50,13 +51,21 @@ func (q CredentialRequest) WithDefaults() CredentialRequest {
 	return q
 }
 
+// ValidateServer refuses what is not an API server's URL. It does not quote the
+// text, which may hold a password.
+func ValidateServer(text string) error {
+	server, err := url.Parse(text)
+	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil || server.RawQuery != "" || server.Fragment != "" {
+		return errors.New("the server must be an https URL with no user or query, such as https://k8s.example.com:6443")
+	}
+	return nil
+}
+
 // Validate returns a *RefusalError for a request that no cluster could answer.
 func (q CredentialRequest) Validate() error {
-	server, err := url.Parse(q.Server)
-	switch {
-	case err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil || server.RawQuery != "" || server.Fragment != "":
-		// The text is not quoted, as it may hold a password.
-		return Refuse("server", "Unusable server URL", "Give the API server's URL with no user or query, such as https://k8s.example.com:6443.")
+	switch err := ValidateServer(q.Server); {
+	case err != nil:
+		return Refuse("server", "Unusable server URL", "%s.", sentence(err))
 	case q.Validity < MinCredentialValidity || q.Validity > MaxCredentialValidity:
 		return Refuse("validity", "Unusable validity",
 			"A kubeconfig lasts from 1m to 30d, since Kubernetes cannot revoke it. For longer, use a k3spki_certificate.")

@@ -17,6 +17,8 @@ type Issued struct {
 
 	Record *identity.Certificate
 	ARN    string
+	// Warnings are for the author of the configuration.
+	Warnings []identity.Notice
 }
 
 // CertificateStatus is how the store compares with the state's copy of a certificate.
@@ -103,26 +105,19 @@ func (l *Ledger) trustIfAny(ctx context.Context) (*identity.Trust, error) {
 	return trust, err
 }
 
-// PlanCertificate fails where IssueCertificate is known to, and warns of
-// overwriting a certificate that was issued for other arguments.
-func (l *Ledger) PlanCertificate(ctx context.Context, request identity.CertificateRequest) ([]identity.Notice, error) {
-	if err := request.Validate(); err != nil {
-		return nil, err
-	}
+// PlanCertificate fails where IssueCertificate is known to, and returns the
+// Record and ARN that are stored, if there are any.
+func (l *Ledger) PlanCertificate(ctx context.Context, request identity.CertificateRequest) (Issued, error) {
 	trust, err := l.trustIfAny(ctx)
 	if err == nil && trust != nil {
 		err = request.CheckCA(trust)
 	}
 	if err != nil {
-		return nil, err
+		return Issued{}, err
 	}
 	found, err := l.fetch(ctx, request.Kind())
-	if stored, ok := found.record.(*identity.Certificate); ok && !request.SameCertificate(stored.Request()) {
-		return []identity.Notice{{Argument: "name", Title: "Replacing the stored certificate", Detail: fmt.Sprintf(
-			"Secret %q holds a certificate for %q that was issued for other arguments. If another resource manages it, choose another name.",
-			l.Name(request.Kind()), stored.Chain[0].Subject)}}, nil
-	}
-	return nil, err
+	stored, _ := found.record.(*identity.Certificate)
+	return Issued{Record: stored, ARN: found.secret.ARN}, err
 }
 
 // IssueCertificate returns the stored certificate if that answers request and
@@ -134,21 +129,31 @@ func (l *Ledger) IssueCertificate(ctx context.Context, request identity.Certific
 	if err != nil {
 		return Issued{}, err
 	}
-	return l.writeCertificate(ctx, request.Kind(), nil, func(found certificateSurvey) (*identity.Certificate, error) {
-		stored, _ := found.slot.record.(*identity.Certificate)
+	var stored *identity.Certificate
+	issued, err := l.writeCertificate(ctx, request.Kind(), nil, func(found certificateSurvey) (*identity.Certificate, error) {
+		stored, _ = found.slot.record.(*identity.Certificate)
 		return request.Next(stored, found.slot.stamp.Serial, ca, l.Now())
 	})
+	if err != nil {
+		return Issued{}, err
+	}
+	if issued.Warnings = issued.Record.Advise(); stored != nil && stored.PEM() == issued.Record.PEM() {
+		issued.Warnings = append(issued.Warnings, identity.Notice{Title: "Adopting the stored certificate", Detail: fmt.Sprintf(
+			"Secret %q already holds such a certificate, which is not due and is kept. For a new one with a new key, raise generation.", l.Name(request.Kind()))})
+	}
+	return issued, nil
 }
 
 // MendCertificate gives a certificate another renewal window, and puts it back
-// from held if the store has lost it. It never issues.
-func (l *Ledger) MendCertificate(ctx context.Context, name string, window pki.RenewalWindow, held Copy) (Issued, error) {
+// from held if the store has lost it. It never issues, and fails if the store
+// has moved on from the certificate whose PEM is given.
+func (l *Ledger) MendCertificate(ctx context.Context, name, pem string, window pki.RenewalWindow, held Copy) (Issued, error) {
 	return l.writeCertificate(ctx, identity.CertificateKind(name), &held, func(found certificateSurvey) (*identity.Certificate, error) {
 		switch {
 		case found.base == nil:
 			return nil, fmt.Errorf("%w, and the state cannot repair it; plan again to have it issued anew", found.drift)
-		case found.base.Serial != held.Serial && found.base.Record.Window != window:
-			return nil, fmt.Errorf("secret %q has changed since the plan; plan again", l.Name(found.base.Record.Kind))
+		case found.base.Record.PEM() != pem:
+			return nil, fmt.Errorf("secret %q holds a newer certificate than the plan knew of; plan again, with a refresh", l.Name(found.base.Record.Kind))
 		}
 		return found.base.Record.WithWindow(window, l.Now()), nil
 	})

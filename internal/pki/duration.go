@@ -40,3 +40,14 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	return time.Duration(long) + rest, nil
 }
+
+// FormatDuration writes d so that ParseDuration gives it back, in the largest
+// unit that divides it.
+func FormatDuration(d time.Duration) string {
+	for i, unit := range []time.Duration{Year, Day, time.Hour, time.Minute} {
+		if d%unit == 0 {
+			return fmt.Sprintf("%d%c", int64(d/unit), "ydhm"[i])
+		}
+	}
+	return d.String()
+}

@@ -30,23 +30,48 @@ type model interface {
 
 // common is the attributes that all four have.
 type common struct {
+	holding
+
 	Cluster    types.String `tfsdk:"cluster"`
 	Generation types.Int64  `tfsdk:"generation"`
-	KeepKeys   types.Bool   `tfsdk:"keep_keys_in_state"`
 	Owner      types.String `tfsdk:"owner"`
-	SecretARN  types.String `tfsdk:"secret_arn"`
-	InSync     types.Bool   `tfsdk:"in_sync"`
 	Summary    types.String `tfsdk:"summary"`
 	Impact     types.String `tfsdk:"impact"`
-	Stored     types.Object `tfsdk:"stored"`
-	// Record is base64 because Terraform normalises the Unicode of a string.
-	Record types.String `tfsdk:"record"`
 }
 
 func (c *common) base() *common { return c }
 
-// held returns the state's copy of the record.
+// held returns the state's copy of the record, under the state's owner.
 func (c *common) held() (*ledger.Copy, error) {
+	held, err := c.copy()
+	if err == nil {
+		held.Owner = c.Owner.ValueString()
+	}
+	return held, err
+}
+
+// holding is the attributes with which any resource remembers its record.
+type holding struct {
+	KeepKeys  types.Bool   `tfsdk:"keep_keys_in_state"`
+	SecretARN types.String `tfsdk:"secret_arn"`
+	InSync    types.Bool   `tfsdk:"in_sync"`
+	Stored    types.Object `tfsdk:"stored"`
+	// Record is base64 because Terraform normalises the Unicode of a string.
+	Record types.String `tfsdk:"record"`
+}
+
+// hold remembers a record, as if the store had it.
+func (c *holding) hold(held ledger.Copy, arn string, settings types.Object) {
+	c.InSync, c.SecretARN = types.BoolValue(true), optionalValue(arn)
+	c.Record = c.secret(types.StringValue(base64.StdEncoding.EncodeToString([]byte(held.Data.Reveal()))))
+	c.Stored = storedModel{
+		Location: types.StringValue(held.Location), Lineage: types.StringValue(held.Lineage),
+		Serial: intValue(held.Serial), Checksum: types.StringValue(held.Checksum), Settings: settings,
+	}.value()
+}
+
+// copy undoes hold.
+func (c *holding) copy() (*ledger.Copy, error) {
 	data, err := base64.StdEncoding.DecodeString(c.Record.ValueString())
 	if err != nil {
 		return nil, fmt.Errorf("the state's copy of the record is damaged (%w); run `terraform state rm` on this resource and apply, to adopt the stored one", err)
@@ -57,13 +82,13 @@ func (c *common) held() (*ledger.Copy, error) {
 			Mark:     identity.Mark{Lineage: stored.Lineage.ValueString(), Serial: intOf(stored.Serial)},
 			Checksum: stored.Checksum.ValueString(),
 		},
-		Owner: c.Owner.ValueString(), Location: stored.Location.ValueString(), Data: pki.NewSecret(string(data)),
+		Location: stored.Location.ValueString(), Data: pki.NewSecret(string(data)),
 	}, nil
 }
 
 // secret returns text if the state may hold it, and otherwise null.
-func (c *common) secret(text types.String) types.String {
-	if !c.KeepKeys.ValueBool() {
+func (c *holding) secret(text types.String) types.String {
+	if c.KeepKeys.Equal(types.BoolValue(false)) {
 		return types.StringNull()
 	}
 	return text
@@ -87,14 +112,9 @@ func (c *common) unknownFiles() types.Map {
 func show(m model, entry *ledger.Entry, settings types.Object) error {
 	c := m.base()
 	summary, impact := entry.Record.Describe()
-	c.Generation, c.InSync = intValue(entry.Record.Head().Generation), types.BoolValue(true)
+	c.Generation = intValue(entry.Record.Head().Generation)
 	c.Summary, c.Impact = types.StringValue(summary), types.StringValue(string(impact))
-	c.SecretARN = optionalValue(entry.ARN)
-	c.Record = c.secret(types.StringValue(base64.StdEncoding.EncodeToString([]byte(entry.Data.Reveal()))))
-	c.Stored = storedModel{
-		Location: types.StringValue(entry.Location), Lineage: types.StringValue(entry.Lineage),
-		Serial: intValue(entry.Serial), Checksum: types.StringValue(entry.Checksum), Settings: settings,
-	}.value()
+	c.hold(entry.Copy, entry.ARN, settings)
 	return m.show(entry.Record)
 }
 

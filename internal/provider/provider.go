@@ -42,6 +42,7 @@ func (p *k3spkiProvider) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return newServiceKeys(p.backend) },
 		func() resource.Resource { return newToken(p.backend, identity.KindServerToken) },
 		func() resource.Resource { return newToken(p.backend, identity.KindAgentToken) },
+		func() resource.Resource { return &certificateResource{p.backend} },
 	}
 }
 
@@ -54,6 +55,7 @@ func (p *k3spkiProvider) DataSources(context.Context) []func() datasource.DataSo
 func (p *k3spkiProvider) EphemeralResources(context.Context) []func() ephemeral.EphemeralResource {
 	return []func() ephemeral.EphemeralResource{
 		func() ephemeral.EphemeralResource { return &secretsEphemeral{p.backend} },
+		func() ephemeral.EphemeralResource { return &kubeconfigEphemeral{p.backend} },
 	}
 }
 

@@ -40,16 +40,24 @@ func identitySchema(description string, own map[string]schema.Attribute) schema.
 			MarkdownDescription: "A name for this configuration, such as its workspace. One with another `owner` can neither adopt nor rotate the identity.",
 		},
 		"secret_arn": result("The ARN of the secret that nodes read, or its path in a directory store."),
-		"in_sync": schema.BoolAttribute{
-			Computed: true, MarkdownDescription: "Whether the store holds what the state does. If a refresh finds that it does not, the next apply mends it.",
-		},
-		"summary": result("One sentence on the latest change to the identity. A plan shows that of the change it would make."),
-		"impact":  result("The worst that the change in `summary` does to a running cluster: `none`, `rolling-restart`, `tokens-change`, `drops-trust` or `outage`."),
-		"stored":  storedAttribute(),
-		"record":  secretResult("The state's copy of the stored record, in base64."),
+		"in_sync":    inSyncAttribute(),
+		"summary":    result("One sentence on the latest change to the identity. A plan shows that of the change it would make."),
+		"impact":     result("The worst that the change in `summary` does to a running cluster: `none`, `rolling-restart`, `tokens-change`, `drops-trust` or `outage`."),
+		"stored":     storedAttribute(),
+		"record":     recordAttribute(),
 	}
 	maps.Copy(attributes, own)
 	return schema.Schema{MarkdownDescription: description, Attributes: attributes}
+}
+
+func inSyncAttribute() schema.BoolAttribute {
+	return schema.BoolAttribute{
+		Computed: true, MarkdownDescription: "Whether the store holds what the state does. If a refresh finds that it does not, the next apply mends it.",
+	}
+}
+
+func recordAttribute() schema.StringAttribute {
+	return secretResult("The state's copy of the stored record, in base64.")
 }
 
 func generationArgument(description string) schema.Int64Attribute {
