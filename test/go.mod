@@ -2,7 +2,12 @@ module github.com/k3spki/terraform-provider-k3spki/test
 
 go 1.26.0
 
-require github.com/k3spki/terraform-provider-k3spki v0.0.0
+require (
+	github.com/k3spki/terraform-provider-k3spki v0.0.0
+	github.com/spf13/pflag v1.0.9
+	go.yaml.in/yaml/v3 v3.0.6
+	golang.org/x/sys v0.49.0
+)
 
 require (
 	github.com/aws/aws-sdk-go-v2 v1.49.0 // indirect
@@ -21,9 +26,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/service/sts v1.54.0 // indirect
 	github.com/aws/smithy-go v1.28.11 // indirect
 	github.com/gofrs/flock v0.13.2 // indirect
-	github.com/spf13/pflag v1.0.9 // indirect
-	go.yaml.in/yaml/v3 v3.0.6 // indirect
-	golang.org/x/sys v0.49.0 // indirect
+	golang.org/x/sync v0.25.0 // indirect
 )
 
 replace github.com/k3spki/terraform-provider-k3spki => ../
