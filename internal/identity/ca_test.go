@@ -194,8 +194,8 @@ func TestSettingsAloneChangeNothing(t *testing.T) {
 func TestExpiry(t *testing.T) {
 	request := caRequest(1, 1, 1)
 	request.Validity, request.RootValidity = pki.Year, 3*pki.Year
-	made := func(yearsAgo time.Duration) identity.Primary {
-		_, roots, _ := identity.Next(request, nil, identity.Attempt{Now: time.Now().Add(-yearsAgo * pki.Year)})
+	made := func(yearsAgo int) identity.Primary {
+		_, roots, _ := identity.Next(request, nil, identity.Attempt{Now: time.Now().AddDate(-yearsAgo, 0, 0)})
 		return roots
 	}
 	if notices := request.Advise(made(2), time.Now()); len(notices) != 1 || !strings.Contains(notices[0].Title, "expire") {
