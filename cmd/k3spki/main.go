@@ -80,6 +80,7 @@ Exit status: 0 for success, 1 for failure, 2 for a mistake in usage.`,
 		a.exportCommand(),
 		a.importCommand(),
 		a.kubeconfigCommand(),
+		a.checkImageCommand(),
 		a.purgeCommand(),
 	)
 	return root
