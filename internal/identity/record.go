@@ -24,6 +24,10 @@ const (
 	KindAgentToken  Kind = "agent-token"
 )
 
+// KindFounder names the secret that says which server founded the cluster. It is
+// optional, holds no Record, and is the only one that a node writes.
+const KindFounder Kind = "founder"
+
 // KindCertificates is the class of a cluster's named certificates. No secret has this kind itself.
 const KindCertificates Kind = "certificates"
 

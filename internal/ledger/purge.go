@@ -17,7 +17,7 @@ func (l *Ledger) Secrets(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// A listing lags, so ask after the usual ones by name.
-	for _, kind := range identity.Kinds() {
+	for _, kind := range append(identity.Kinds(), identity.KindFounder) {
 		name := l.Name(kind)
 		if slices.Contains(names, name) {
 			continue

@@ -1,0 +1,97 @@
+package founder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/atomicfile"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// ClaimPath holds a server's claim. While it exists, the datastore on that
+// server is not yet the cluster's.
+const ClaimPath = "/var/lib/k3spki/claim.json"
+
+// Disk is what the founding keeps on one server.
+type Disk struct {
+	Host   host.Host
+	Layout k3s.Layout
+}
+
+// held returns the zero Record if there is no claim.
+func (d Disk) held(cluster string) (Record, error) {
+	text, err := d.Host.Read(ClaimPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Record{}, nil
+	}
+	if err != nil {
+		return Record{}, err
+	}
+	record, err := decode(cluster, []byte(text))
+	if err != nil {
+		return Record{}, fmt.Errorf("%s %w; whether this server's datastore is the cluster's is not known, so replace the machine", d.Host.Path(ClaimPath), err)
+	}
+	return record, nil
+}
+
+func (d Disk) hold(cluster string, record Record) error {
+	data, err := record.encode(cluster)
+	if err != nil {
+		return err
+	}
+	return d.Host.Write([]host.File{{Path: ClaimPath, Content: pki.NewSecret(string(data) + "\n"), Mode: 0o644, DirMode: 0o755}})
+}
+
+func (d Disk) release() error { return d.remove(ClaimPath) }
+
+// disarm keeps the server from starting until install has run again: k3s does
+// not go on without the token file that its configuration names.
+func (d Disk) disarm() error { return d.remove(d.Layout.TokenFile()) }
+
+func (d Disk) remove(name string) error {
+	err := os.Remove(d.Host.Path(name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return atomicfile.SyncDir(filepath.Dir(d.Host.Path(name)))
+}
+
+func (d Disk) hasDatastore() bool {
+	return slices.ContainsFunc([]string{"db/etcd/member/wal", "db/state.db"}, func(name string) bool { return d.Host.Exists(d.Layout.Server(name)) })
+}
+
+// setAside moves everything that the server made under a lost claim into a
+// directory, which it returns, so that the server joins like a new one. The
+// claim goes last, so a run that is cut short is repeated.
+func (d Disk) setAside(held Record) (string, error) {
+	dir := d.Host.Path(path.Join(d.Layout.DataDir, fmt.Sprintf("abandoned-claim-%d", held.Serial)))
+	if err := errors.Join(d.disarm(), os.MkdirAll(dir, 0o700)); err != nil {
+		return "", err
+	}
+	// RKE2 runs etcd and the API server from these manifests.
+	names := []string{d.Layout.Agent("pod-manifests")}
+	for _, name := range []string{"db", "cred", "tls", "agent-token", "node-token", "token"} {
+		names = append(names, d.Layout.Server(name))
+	}
+	for _, name := range names {
+		from := d.Host.Path(name)
+		err := os.Rename(from, filepath.Join(dir, path.Base(name)))
+		if err == nil {
+			err = atomicfile.SyncDir(filepath.Dir(from))
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", fmt.Errorf("setting aside the datastore of a lost claim: %w; move it by hand, or replace the machine", err)
+		}
+	}
+	return dir, d.release()
+}

@@ -1,0 +1,162 @@
+package founder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+)
+
+// DefaultTerm is how long a founder has to come up. RKE2 pulls its images in that time.
+const DefaultTerm = 10 * time.Minute
+
+// memberPatience bounds what the founder secret may cost a server that needs nothing from it.
+const memberPatience = 10 * time.Second
+
+// Election is one server's part in the founding, before it starts.
+type Election struct {
+	Disk
+
+	Ledger *ledger.Ledger
+	// Term is how long this server gets, should it be the founder.
+	Term time.Duration
+	// Untouched is set if the identity was neither imported nor ever rotated.
+	// Any other is taken to belong to a cluster that exists.
+	Untouched bool
+	// Answers reports whether a server of this cluster is at the join address.
+	Answers func(context.Context) (bool, error)
+	// First, if set, gives the result of a Read that is already under way.
+	First  func() (Stored, error)
+	DryRun bool
+	Log    *slog.Logger
+}
+
+// Outcome is what a server is to do.
+type Outcome struct {
+	// Founds is set for the one server that creates the datastore. All others join.
+	Founds bool
+	// Record is the founder secret that this was decided on.
+	Record Record
+}
+
+// Run waits until this server may start. Give ctx a deadline.
+func (e Election) Run(ctx context.Context) (Outcome, error) {
+	run := &election{Election: e}
+	if e.hasDatastore() && !e.Host.Exists(ClaimPath) {
+		ctx, cancel := context.WithTimeout(ctx, memberPatience)
+		defer cancel()
+		if _, err := run.round(ctx); err != nil {
+			e.Log.Warn("the founder secret cannot be used, and this server starts from its datastore without it", "reason", err)
+		}
+		return run.outcome, nil
+	}
+	err := fetch.Retry(ctx, e.Log, "the cluster to be founded", func() (bool, error) { return run.round(ctx) })
+	return run.outcome, err
+}
+
+// election keeps the disk's state in memory too, as a dry run changes only that.
+type election struct {
+	Election
+
+	held         Record
+	hasDatastore bool
+	outcome      Outcome
+}
+
+func (e *election) read(ctx context.Context) (Stored, error) {
+	if first := e.First; first != nil {
+		e.First = nil
+		return first()
+	}
+	return Read(ctx, e.Ledger)
+}
+
+// round reads the secret once, and takes steps until it has an outcome or must wait.
+func (e *election) round(ctx context.Context) (again bool, err error) {
+	if e.held, err = e.Disk.held(e.Ledger.Cluster); err != nil {
+		return false, err
+	}
+	e.hasDatastore = e.Disk.hasDatastore()
+	stored, err := e.read(ctx)
+	var asked, answers bool
+	for err == nil {
+		now := e.Ledger.Now()
+		next := facts{
+			stored: stored.Record, held: e.held, hasDatastore: e.hasDatastore,
+			untouched: e.Untouched, asked: asked, answers: answers, now: now,
+		}.beforeStart()
+		switch next.step {
+		case ask:
+			if answers, err = e.Answers(ctx); err != nil {
+				return true, err
+			}
+			asked = true
+		case claim:
+			if stored, err = e.write(ctx, stored, stored.claimedBy(HostName(), e.held, e.Term, now)); err == nil {
+				err = e.keep(stored.Record)
+			}
+		case mark:
+			e.Log.Info("marking the cluster founded, as it " + next.reason)
+			stored, err = e.write(ctx, stored, stored.Marked(HostName(), now))
+		case settle, abandon:
+			err = e.forget(next)
+		case found:
+			e.Log.Info("this server founds the cluster, and `k3spki founder confirm` must run beside it", "deadline", stamp(stored.StopAt))
+			e.outcome = Outcome{Founds: true, Record: stored.Record}
+			return false, e.keep(stored.Record)
+		case join:
+			e.outcome = Outcome{Record: stored.Record}
+			return false, nil
+		default:
+			return true, fmt.Errorf("cluster %q %s", e.Ledger.Cluster, next.reason)
+		}
+	}
+	return passing(err), err
+}
+
+func (e *election) write(ctx context.Context, over Stored, next Record) (Stored, error) {
+	if e.DryRun {
+		return Stored{Record: next}, nil
+	}
+	return over.Replace(ctx, e.Ledger, next)
+}
+
+func (e *election) keep(claim Record) error {
+	known := claim.Serial == e.held.Serial
+	if e.held = claim; known || e.DryRun {
+		return nil
+	}
+	return e.hold(e.Ledger.Cluster, claim)
+}
+
+func (e *election) forget(next decision) error {
+	held := e.held
+	e.held, e.hasDatastore = Record{}, e.hasDatastore && next.step == settle
+	switch {
+	case e.DryRun && next.step == abandon:
+		return errors.New("this server has lost its claim, and a real run would set its datastore aside: the cluster " + next.reason)
+	case e.DryRun:
+		return nil
+	case next.step == settle:
+		return e.release()
+	}
+	dir, err := e.setAside(held)
+	if err == nil {
+		e.Log.Warn("this server has lost its claim, so what it made is set aside: the cluster "+next.reason, "directory", dir)
+	}
+	return err
+}
+
+// HostName is how this machine signs a record.
+func HostName() string {
+	name, err := os.Hostname()
+	if err != nil {
+		return "unknown"
+	}
+	return name
+}
