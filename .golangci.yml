@@ -105,6 +105,16 @@ linters:
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: a distribution builds on pki and identity
+        launch:
+          list-mode: lax
+          files: ["${config-path}/internal/launch/**"]
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/store$
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: launch renders from settings alone, and opens no store
         stand-ins:
           list-mode: lax
           files: ["${config-path}/test/standin/**"]

@@ -20,6 +20,8 @@ type backend struct {
 	// settings is nil during a plan in which any of the provider's arguments is unknown.
 	settings *store.Settings
 	moveFrom string
+	// arguments are the provider's as they were written, known or not.
+	arguments providerModel
 
 	memory memory
 }

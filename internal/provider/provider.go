@@ -49,6 +49,7 @@ func (p *k3spkiProvider) Resources(context.Context) []func() resource.Resource {
 func (p *k3spkiProvider) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
 		func() datasource.DataSource { return &clusterDataSource{p.backend} },
+		func() datasource.DataSource { return &nodeDataSource{p.backend} },
 	}
 }
 
@@ -131,6 +132,7 @@ func (p *k3spkiProvider) Configure(ctx context.Context, req provider.ConfigureRe
 		return
 	}
 	b := p.backend
+	b.arguments = m
 	b.store, b.settings, b.moveFrom = nil, nil, m.MoveFrom.ValueString()
 
 	// A KMS key or a tag made in the same apply does not keep a plan from reading the store.
