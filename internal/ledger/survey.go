@@ -128,7 +128,7 @@ func (l *Ledger) chooseBase(found *survey, kind identity.Kind, held *Copy) error
 		return err
 	case held.Data.IsZero():
 		return doubtError{identity.Refuse("keep_keys_in_state", "The stored identity is lost",
-			"The state holds no keys to repair it with, and %v. Make the version of %q with serial %d current again, or run `k3spki import` on a server.",
+			"The state holds no keys to repair it with, and %v. Make the version of %q with serial %d current again, or import it from a server as the disaster recovery guide describes.",
 			primary.problem(name, held.Serial), name, held.Serial)}
 	}
 	var err error
