@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -25,7 +24,7 @@ const (
 
 // Options describes a cluster. The zero value is k3s on embedded etcd.
 type Options struct {
-	Distribution      string   // "k3s" or "rke2"
+	Distribution      string   // "k3s", "rke2" or "k0s"
 	ExternalDatastore bool     // one plain etcd, in each server's datastore-endpoint
 	Token, AgentToken string   // written into each node's configuration, if set
 	Env               []string // for every node's service, such as STANDIN_LEAF_LIFETIME=90s
@@ -121,29 +120,32 @@ func (c *Cluster) Up(servers, agents int, prepare func(*Node)) {
 		if !isServer {
 			name = fmt.Sprintf("agent-%d", i-servers+1)
 		}
-		n := c.add(name, isServer)
-		if prepare != nil {
-			prepare(n)
-		}
-		n.Start()
+		c.bringUp(name, isServer, prepare)
 	}
 }
 
+func (c *Cluster) bringUp(name string, isServer bool, prepare func(*Node)) *Node {
+	c.t.Helper()
+	n := c.add(name, isServer)
+	if prepare != nil {
+		prepare(n)
+	}
+	if c.options.Distribution == "k0s" && len(c.Servers()) > 1 && len(n.Args) == 0 {
+		n.Invite()
+	}
+	n.Start()
+	return n
+}
+
 // Remove stops a node for good and deletes its Node, upon which the servers
-// drop its etcd member and its node password.
+// drop its etcd member and its node password. On k0s it runs "etcd leave".
 func (c *Cluster) Remove(n *Node) {
 	c.t.Helper()
 	n.Stop()
 	c.mu.Lock()
 	n.removed = true
 	c.mu.Unlock()
-	c.withAdmin("the removal of "+n.Name, func(_ *Node, admin kube.Client) error {
-		err := admin.Do(c.t.Context(), http.MethodDelete, kube.NodesPath+"/"+n.Name, nil, nil)
-		if kube.Code(err) == http.StatusNotFound {
-			return nil
-		}
-		return cmp.Or(err, errors.New("its Node is still there"))
-	})
+	c.withAdmin("the removal of "+n.Name, func(by *Node, admin kube.Client) error { return c.distro.forget(n, by, admin) })
 	c.markUp(n)
 }
 
@@ -151,11 +153,7 @@ func (c *Cluster) Remove(n *Node) {
 // it if that is not nil, and then removes the old one.
 func (c *Cluster) Replace(old *Node, name string, prepare func(*Node)) *Node {
 	c.t.Helper()
-	n := c.add(name, old.IsServer)
-	if prepare != nil {
-		prepare(n)
-	}
-	n.Start()
+	n := c.bringUp(name, old.IsServer, prepare)
 	c.Remove(old)
 	return n
 }

@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"cmp"
+	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,29 +19,36 @@ import (
 type distribution struct {
 	program    rig.Program
 	joinPort   int
+	lastPort   int  // opens when the node is ready
+	notifies   bool // its systemd unit waits until then
 	dataDir    string
 	config     string
 	kubeconfig string // the administrator's
 	clientCA   string // without .crt or .key
 	settings   func(n *Node, founder bool) kube.Object
 	arguments  func(n *Node) []string
+	forget     func(gone, by *Node, admin kube.Client) error // called until it returns nil
 }
 
 var distributions = map[string]distribution{
 	"k3s":  rancher("k3s", APIPort),
 	"rke2": rancher("rke2", 9345),
+	"k0s":  k0s,
 }
 
 func rancher(name string, supervisorPort int) distribution {
 	return distribution{
 		program:    rig.StandinK3s,
 		joinPort:   supervisorPort,
+		lastPort:   KubeletPort,
+		notifies:   true,
 		dataDir:    "/var/lib/rancher/" + name,
 		config:     "/etc/rancher/" + name + "/config.yaml",
 		kubeconfig: "/etc/rancher/" + name + "/" + name + ".yaml",
 		clientCA:   "/var/lib/rancher/" + name + "/server/tls/client-ca",
 		settings:   rancherSettings,
 		arguments:  rancherArguments,
+		forget:     deleteNode,
 	}
 }
 
@@ -67,6 +77,14 @@ func rancherSettings(n *Node, founder bool) kube.Object {
 		settings["cluster-init"] = true
 	}
 	return settings
+}
+
+func deleteNode(gone, _ *Node, admin kube.Client) error {
+	err := admin.Do(gone.cluster.t.Context(), http.MethodDelete, kube.NodesPath+"/"+gone.Name, nil, nil)
+	if kube.Code(err) == http.StatusNotFound {
+		return nil
+	}
+	return cmp.Or(err, errors.New("its Node is still there"))
 }
 
 // realK3s returns the program to run in place of the stand-in, if any.

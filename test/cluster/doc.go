@@ -19,6 +19,9 @@
 // as tls-san, and cluster-init or server. It holds no token unless
 // [Options.Token] is set. Change it with [Node.Configure].
 //
+// A k0s cluster has controllers only. [Cluster.Up] and [Cluster.Replace] give
+// a later one a join token, unless it has [Node.Args].
+//
 // # What zero failed requests means here
 //
 // The load never retries, and the balancer redials only a refused connection.

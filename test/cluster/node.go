@@ -36,6 +36,7 @@ type Node struct {
 	cluster  *Cluster
 	settings kube.Object
 	removed  bool       // guarded by cluster.mu
+	wasUp    bool       // likewise
 	job      sync.Mutex // held for a whole start or stop
 	process  atomic.Pointer[rig.Process]
 	starts   atomic.Int32
@@ -112,7 +113,7 @@ func (n *Node) Configure(settings kube.Object) {
 func (n *Node) Env(extra ...string) []string {
 	env := rig.EnvAt(n.Path("/root"),
 		"PATH="+n.Path(binDir)+string(os.PathListSeparator)+os.Getenv("PATH"),
-		"STANDIN_ROOT="+n.Root)
+		"STANDIN_ROOT="+n.Root, "STANDIN_HOSTNAME="+n.Name)
 	if n.cluster.realK3s() != "" {
 		env = append(env, "K3S_CONFIG_FILE="+n.Path(n.cluster.distro.config))
 	}
@@ -157,7 +158,7 @@ func (n *Node) readyAdmin(ctx context.Context) (kube.Client, error) {
 
 // ready passes once the node's last port is open and a server's API is ready.
 func (n *Node) ready(ctx context.Context) error {
-	if err := rig.Listening(n.Address(KubeletPort))(); err != nil || !n.IsServer {
+	if err := rig.Listening(n.Address(n.cluster.distro.lastPort))(); err != nil || !n.IsServer {
 		return err
 	}
 	_, err := n.readyAdmin(ctx)

@@ -6,7 +6,8 @@ import (
 )
 
 // An Outage lasts from when a node is told to stop, or dies, until it is ready
-// again or has been removed. Up is zero while it lasts.
+// again or has been removed. Up is zero while it lasts. A node that has never
+// been ready has none.
 type Outage struct {
 	Node     *Node
 	Down, Up time.Time
@@ -19,7 +20,7 @@ func (c *Cluster) openOutage(n *Node) int {
 func (c *Cluster) markDown(n *Node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.openOutage(n) < 0 {
+	if n.wasUp && c.openOutage(n) < 0 {
 		c.outages = append(c.outages, &Outage{Node: n, Down: time.Now()})
 	}
 }
@@ -27,6 +28,7 @@ func (c *Cluster) markDown(n *Node) {
 func (c *Cluster) markUp(n *Node) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	n.wasUp = true
 	if i := c.openOutage(n); i >= 0 {
 		c.outages[i].Up = time.Now()
 	}

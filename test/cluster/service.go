@@ -23,7 +23,7 @@ func (c *Cluster) startManager() {
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		nodes, err := c.Nodes(), errors.New("no such node")
 		if i := slices.IndexFunc(nodes, func(n *Node) bool { return r.URL.Path == "/"+n.IP }); i >= 0 {
-			err = nodes[i].TryRestart()
+			err = nodes[i].restartForManager()
 		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -36,12 +36,32 @@ func (c *Cluster) startManager() {
 // RestartCommand returns the path of a program that restarts the node's service
 // and ignores its arguments. Like systemctl with k3s's unit, it returns when the
 // node is ready or has failed to start, and killing it does not stop the restart.
+// With k0s's unit it returns as soon as the process runs.
 func (n *Node) RestartCommand() string { return n.Path(binDir + "/restart-node") }
 
 func (n *Node) installRestartCommand() {
 	client := strings.ReplaceAll(rig.Build(n.cluster.t, restartClient), "'", `'\''`)
 	script := fmt.Sprintf("#!/bin/sh\nexec '%s' %s/%s\n", client, n.cluster.manager, n.IP)
 	n.must(kube.WriteFile(n.RestartCommand(), []byte(script), 0o700))
+}
+
+func (n *Node) restartForManager() error {
+	if n.cluster.distro.notifies {
+		return n.TryRestart()
+	}
+	n.job.Lock()
+	n.halt((*rig.Process).Stop)
+	if err := n.launch(n.cluster.t.Context()); err != nil {
+		n.job.Unlock()
+		return err
+	}
+	go func() {
+		defer n.job.Unlock()
+		ctx, cancel := context.WithTimeout(n.cluster.t.Context(), rig.Patience)
+		defer cancel()
+		_ = n.await(ctx) // a failure shows as an outage that never ends
+	}()
+	return nil
 }
 
 // Start starts the service and waits until the node is ready.
@@ -118,11 +138,9 @@ func (n *Node) start() error {
 	for {
 		err := n.launch(ctx)
 		if err == nil {
-			err = n.process.Load().Poll(ctx, func() error { return n.ready(ctx) })
+			err = n.await(ctx)
 		}
 		if err == nil {
-			n.cluster.markUp(n)
-			go n.watch(n.process.Load())
 			return nil
 		}
 		if !n.Respawn || ctx.Err() != nil {
@@ -130,6 +148,16 @@ func (n *Node) start() error {
 		}
 		time.Sleep(time.Second)
 	}
+}
+
+func (n *Node) await(ctx context.Context) error {
+	p := n.process.Load()
+	if err := p.Poll(ctx, func() error { return n.ready(ctx) }); err != nil {
+		return err
+	}
+	n.cluster.markUp(n)
+	go n.watch(p)
+	return nil
 }
 
 // watch records an outage for a service that ends by itself.

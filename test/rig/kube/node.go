@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"net/http"
 	"time"
 )
 
@@ -49,4 +50,29 @@ func (c Client) Nodes(ctx context.Context) ([]Node, error) {
 	var list struct{ Items []Node }
 	err := c.Get(ctx, NodesPath, &list)
 	return list.Items, err
+}
+
+// A Lease is a heartbeat in [NodeLeasesPath].
+type Lease struct {
+	Metadata struct{ Name string }
+	Spec     struct{ RenewTime time.Time }
+}
+
+// Leases lists the heartbeats.
+func (c Client) Leases(ctx context.Context) ([]Lease, error) {
+	var list struct{ Items []Lease }
+	err := c.Get(ctx, NodeLeasesPath, &list)
+	return list.Items, err
+}
+
+// RenewLease sends a heartbeat, creating its Lease if need be.
+func (c Client) RenewLease(ctx context.Context, name string, seconds int) error {
+	lease := Object{"metadata": Object{"name": name}, "spec": Object{
+		"holderIdentity": name, "leaseDurationSeconds": seconds,
+		"renewTime": time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"),
+	}}
+	if err := c.Do(ctx, http.MethodPatch, NodeLeasesPath+"/"+name, lease, nil); Code(err) != http.StatusNotFound {
+		return err
+	}
+	return c.Create(ctx, NodeLeasesPath, lease)
 }

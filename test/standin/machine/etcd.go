@@ -37,9 +37,9 @@ func Promote(ctx context.Context, cluster kube.EtcdClient, peerURL string) error
 	})
 }
 
-// RemoveMember removes the member with a name, if there is one.
-func RemoveMember(ctx context.Context, cluster kube.EtcdClient, name string) error {
-	return changeMember(ctx, cluster, "remove", func(m kube.Member) bool { return m.Name == name })
+// RemoveMember removes the member that matches, if there is one.
+func RemoveMember(ctx context.Context, cluster kube.EtcdClient, match func(kube.Member) bool) error {
+	return changeMember(ctx, cluster, "remove", match)
 }
 
 func changeMember(ctx context.Context, cluster kube.EtcdClient, verb string, match func(kube.Member) bool) error {

@@ -59,18 +59,13 @@ func (a Agent) register(ctx context.Context, api kube.Client) error {
 		labels[key] = value
 	}
 	metadata := kube.Object{"name": a.NodeName, "labels": labels, "finalizers": []string{Finalizer}}
-	if err := api.Create(ctx, kube.NodesPath, kube.Object{"metadata": metadata}); err != nil {
-		return err
-	}
-	return api.Create(ctx, kube.NodeLeasesPath, kube.Object{"metadata": kube.Object{"name": a.NodeName}})
+	return api.Create(ctx, kube.NodesPath, kube.Object{"metadata": metadata})
 }
 
 func (a Agent) heartbeat(ctx context.Context, api kube.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	now := time.Now().UTC()
-	lease := kube.Object{"holderIdentity": a.NodeName, "leaseDurationSeconds": 40, "renewTime": now.Format("2006-01-02T15:04:05.000000Z")}
-	if err := api.Do(ctx, http.MethodPatch, kube.NodeLeasesPath+"/"+a.NodeName, kube.Object{"spec": lease}, nil); err != nil {
+	if err := api.RenewLease(ctx, a.NodeName, 40); err != nil {
 		return err
 	}
 	if node, err := api.Node(ctx, a.NodeName); err != nil || node.Ready() {

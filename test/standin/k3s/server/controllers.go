@@ -44,21 +44,14 @@ func (s *server) watchNodes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var leases struct {
-		Items []struct {
-			Spec struct {
-				HolderIdentity string
-				RenewTime      time.Time
-			}
-		}
-	}
 	asked := time.Now()
-	if err := s.api.Get(ctx, kube.NodeLeasesPath, &leases); err != nil {
+	leases, err := s.api.Leases(ctx)
+	if err != nil {
 		return err
 	}
 	silent := map[string]bool{}
-	for _, lease := range leases.Items {
-		silent[lease.Spec.HolderIdentity] = asked.Sub(lease.Spec.RenewTime) > s.NodeGrace
+	for _, lease := range leases {
+		silent[lease.Metadata.Name] = asked.Sub(lease.Spec.RenewTime) > s.NodeGrace
 	}
 	var errs []error
 	for _, node := range nodes {
@@ -79,7 +72,7 @@ func (s *server) forget(ctx context.Context, node kube.Node) error {
 		if name == s.NodeName {
 			return nil // another server must do it
 		}
-		if err := machine.RemoveMember(ctx, s.etcd, member); err != nil {
+		if err := machine.RemoveMember(ctx, s.etcd, func(m kube.Member) bool { return m.Name == member }); err != nil {
 			return err
 		}
 	}
