@@ -8,7 +8,7 @@ package listener
 import (
 	"bytes"
 	"context"
-	"crypto/sha1" //nolint:gosec // the fingerprint annotation is SHA-1
+	"crypto/sha1"
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/json"
@@ -48,6 +48,14 @@ type secret struct {
 }
 
 func (s secret) pair() kube.Pair { return kube.Pair{Cert: s.Data["tls.crt"], Key: s.Data["tls.key"]} }
+
+func (s secret) end() time.Time {
+	certs, err := kube.ParseCerts(s.pair().Cert)
+	if err != nil {
+		return time.Time{}
+	}
+	return certs[0].NotAfter
+}
 
 func (s secret) static() bool { return s.Metadata.Annotations["listener.cattle.io/static"] == "true" }
 
@@ -142,10 +150,13 @@ func (l *Listener) merge(shared secret) error {
 		return l.adopt(shared)
 	case l.unsent && l.serves(l.local, names):
 		return nil
-	case l.serves(shared, names), !l.serves(l.local, nil) && covers(shared, names):
-		// The second case ends the exchange when every leaf is inside the window.
+	case l.serves(shared, names):
 		return l.adopt(shared)
-	case l.serves(l.local, names):
+	// From here on the later one wins even inside the window, which a short
+	// lifetime never leaves. Servers would otherwise sign in turn for ever.
+	case covers(shared, names) && !shared.end().Before(l.local.end()):
+		return l.adopt(shared)
+	case covers(l.local, names):
 		return nil
 	}
 	return l.sign(shared, names)
@@ -158,8 +169,7 @@ func covers(s secret, names []string) bool {
 
 // serves reports whether a certificate has all the names and is outside the window.
 func (l *Listener) serves(s secret, names []string) bool {
-	certs, err := kube.ParseCerts(s.pair().Cert)
-	return err == nil && time.Until(certs[0].NotAfter) > l.tree.Window && covers(s, names)
+	return time.Until(s.end()) > l.tree.Window && covers(s, names)
 }
 
 // sign makes a certificate for names, on the key of base if that has one.
@@ -182,7 +192,7 @@ func (l *Listener) sign(base secret, names []string) error {
 	s := secret{Type: "kubernetes.io/tls", Data: map[string][]byte{"tls.crt": cert, "tls.key": keyPEM}}
 	s.Metadata.Name, s.Metadata.Namespace = l.tree.Program+"-serving", "kube-system"
 	s.Metadata.Annotations = map[string]string{
-		"listener.cattle.io/fingerprint": fmt.Sprintf("SHA1=%X", sha1.Sum(certs[0].Raw)), //nolint:gosec // as above
+		"listener.cattle.io/fingerprint": fmt.Sprintf("SHA1=%X", sha1.Sum(certs[0].Raw)),
 	}
 	for _, name := range leaf.Names {
 		s.Metadata.Annotations[annotation(name)] = name

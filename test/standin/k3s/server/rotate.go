@@ -107,9 +107,7 @@ func (s *server) rotateToken(ctx context.Context, text string) error {
 	if err := cmp.Or(s.writeToken("token", "server", text), malformed); err != nil {
 		return err
 	}
-	// The new name comes from the token file, where a secure token is now
-	// wrapped in a second one. The save that follows then finds no record.
-	if err := (bootstrap.Record{KV: s.kv, Password: old}).Move(ctx, text); err != nil {
+	if err := (bootstrap.Record{KV: s.kv, Password: old}).Move(ctx, password); err != nil {
 		return err
 	}
 	s.password = password
