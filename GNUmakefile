@@ -71,8 +71,15 @@ race: ## Run the unit tests under the race detector
 
 lint: ## Run go vet and golangci-lint, and check that every go.mod is tidy
 	@scripts/tools golangci-lint
-	for module in . test tools/*; do go -C $$module mod tidy -diff; done
-	for module in . test; do (cd $$module; go vet ./...; golangci-lint run ./...); done
+	@status=0; \
+	for module in . test tools/*; do \
+		go -C $$module mod tidy -diff || { echo "run go mod tidy in $$module" >&2; status=1; }; \
+	done; \
+	for module in . test; do \
+		go -C $$module vet ./... || status=1; \
+		(cd $$module && golangci-lint run ./...) || status=1; \
+	done; \
+	exit $$status
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	scripts/fuzz $(FUZZTIME)
