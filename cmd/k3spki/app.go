@@ -27,6 +27,7 @@ type app struct {
 	started bool
 
 	source    profile.Source
+	role      identity.Role
 	dataDir   string
 	root      string
 	logFormat string
@@ -103,7 +104,7 @@ func (a *app) normalise() error {
 // profile returns what install recorded, with the flags laid over it. Naming
 // another cluster keeps only the way to the store.
 func (a *app) profile() (profile.Profile, error) {
-	p, err := profile.Load(a.host)
+	p, err := profile.LoadFor(a.host, a.role, a.source.Cluster)
 	if a.source.Cluster != "" && a.source.Cluster != p.Cluster {
 		p = profile.Profile{Source: p.Source}
 	}

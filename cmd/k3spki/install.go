@@ -8,10 +8,11 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/install"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 )
 
 func (a *app) installCommand() *cobra.Command {
-	var role identity.Role
+	var applyEtcdFlags func(*profile.Profile) error
 	installer := install.Installer{Now: time.Now}
 	cmd := &cobra.Command{
 		Use:   "install --role ROLE",
@@ -22,11 +23,16 @@ or nothing. A second run changes nothing.
 A server gets the CAs, the service keys and both tokens. An agent gets its own
 token and no key. On a server that has run, the bootstrap files are left alone.
 
+A host of a standalone etcd gets the CA and issues its own member, admin and node
+pairs. An etcd-client gets ca.pem and a stored certificate, and no other key.
+
 If the store cannot be reached, install waits for --timeout and then fails, so
 that the service does not start with keys of its own. A node that is part of its
 cluster already starts with what it has.`,
 		Example: `  k3spki install --cluster prod --role server
   k3spki install --cluster prod --role agent
+  k3spki install --cluster prod-etcd --role etcd --san etcd.example.com --owner etcd
+  k3spki install --cluster prod-etcd --role etcd-client --certificate apiserver
 
   # Try it in a scratch directory, on a directory store.
   k3spki install --cluster dev --role server --store file:./pki --root /tmp/node1
@@ -39,8 +45,11 @@ cluster already starts with what it has.`,
 			if err != nil {
 				return err
 			}
-			if p.Role = cmp.Or(role, p.Role); p.Role == "" {
+			if p.Role = cmp.Or(a.role, p.Role); p.Role == "" {
 				return usagef("the node's role is not known; give --role, one of %v", identity.Roles())
+			}
+			if err := applyEtcdFlags(&p); err != nil {
+				return err
 			}
 			installer.Host, installer.Ledger, installer.Profile, installer.Log = a.host, l, p, a.log
 			result, err := installer.Run(cmd.Context())
@@ -54,8 +63,9 @@ cluster already starts with what it has.`,
 			return nil
 		},
 	}
-	addChoice(cmd, &role, "role", "what this node is", identity.Roles())
+	addChoice(cmd, &a.role, "role", "what this node is", identity.Roles())
 	cmd.Flags().IntVar(&installer.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
+	applyEtcdFlags = addEtcdFlags(cmd)
 	addTimeout(cmd, &installer.Timeout)
 	addDryRun(cmd, &installer.DryRun)
 	return cmd

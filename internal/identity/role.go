@@ -1,5 +1,10 @@
 package identity
 
+import (
+	"errors"
+	"fmt"
+)
+
 // Role is what a node does in its cluster.
 type Role string
 
@@ -22,6 +27,9 @@ func (d Distribution) Roles() []Role {
 	return []Role{RoleServer, RoleAgent}
 }
 
+// OfEtcd reports whether r is a role of a standalone etcd cluster.
+func (r Role) OfEtcd() bool { return r == RoleEtcd || r == RoleEtcdClient }
+
 // Reads lists all that a node of role r reads, given the names of the
 // certificates that it installs. IAM policies grant exactly these.
 func (r Role) Reads(certificates ...string) []Kind {
@@ -40,4 +48,15 @@ func (r Role) Reads(certificates ...string) []Kind {
 		kinds = append(kinds, CertificateKind(name))
 	}
 	return kinds
+}
+
+// CheckCertificates refuses a number of named certificates that r does not install.
+func (r Role) CheckCertificates(names []string) error {
+	switch {
+	case r == RoleEtcdClient && (len(names) < 1 || len(names) > 2):
+		return errors.New("an etcd client needs the name of its k3spki_certificate, and takes a second one only for a member pair")
+	case r != RoleEtcdClient && len(names) > 0:
+		return fmt.Errorf("only an etcd-client installs named certificates, and the role is %s", r)
+	}
+	return nil
 }

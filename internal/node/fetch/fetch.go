@@ -108,8 +108,8 @@ func (f Fetcher) read(ctx context.Context, kind identity.Kind) (identity.Record,
 	}
 	switch seen, now := f.Seen[kind], record.Head(); {
 	case seen.Lineage != "" && seen.Lineage != now.Lineage:
-		return nil, fmt.Errorf("secret %q holds another identity (lineage %.40s) than the one this node was given (%s); restore the secret, or delete %s if this node is meant to start afresh",
-			f.Ledger.Name(kind), now.Lineage, seen.Lineage, profile.Path)
+		return nil, fmt.Errorf("secret %q holds another identity (lineage %.40s) than the one this node was given (%s); restore the secret, or delete %s (for an etcd role, %s) if this node is meant to start afresh",
+			f.Ledger.Name(kind), now.Lineage, seen.Lineage, profile.Path, profile.EtcdPath)
 	case now.Serial < seen.Serial:
 		return nil, fmt.Errorf("%w: secret %q is at serial %d and this node has seen %d; if it was rolled back, `terraform apply` restores it",
 			ErrStale, f.Ledger.Name(kind), now.Serial, seen.Serial)

@@ -52,6 +52,9 @@ func (i Installer) Run(ctx context.Context) (Result, error) {
 	if err != nil || material.Trust == nil {
 		return Result{}, err
 	}
+	if i.Profile.Role.OfEtcd() {
+		return i.runEtcd(ctx, material)
+	}
 	i.Profile.Distribution, i.Profile.Seen = material.Trust.Distribution, material.Seen
 	files, err := i.plan(ctx, material)
 	if err != nil {
@@ -77,7 +80,7 @@ func (i Installer) fetch(ctx context.Context) (fetch.Material, error) {
 		ctx, cancel = context.WithTimeout(ctx, restartPatience)
 		defer cancel()
 	}
-	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, Log: i.Log}.Await(ctx, i.Profile.Role.Reads()...)
+	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, Log: i.Log}.Await(ctx, i.Profile.Role.Reads(i.Profile.Etcd.Certificates...)...)
 	if err != nil && established {
 		i.Log.Warn("the store cannot be used, so this node starts with what it has", "reason", err)
 		return fetch.Material{}, nil
@@ -90,6 +93,9 @@ func (i Installer) fetch(ctx context.Context) (fetch.Material, error) {
 
 // established reports whether the node was installed for this cluster and has run since.
 func (i Installer) established() bool {
+	if i.Profile.Role.OfEtcd() {
+		return len(i.Profile.Seen) > 0 && i.etcdEstablished()
+	}
 	return len(i.Profile.Seen) > 0 && k3s.Runs(i.Profile.Distribution) && i.k3sEstablished()
 }
 

@@ -35,19 +35,22 @@ type Profile struct {
 	Distribution identity.Distribution `json:"distribution"`
 	// DataDir is empty unless it was given, so that the distribution's own setting counts.
 	DataDir string `json:"data_dir,omitempty"`
+	Etcd    Etcd   `json:"etcd,omitzero"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
 }
 
-// Load reads the host's profile, if it has one.
-func Load(h host.Host) (Profile, error) {
-	text, err := h.ReadIfPresent(Path)
+// Load reads the host's profile as a server or an agent, if it has one.
+func Load(h host.Host) (Profile, error) { return load(h, Path) }
+
+func load(h host.Host, name string) (Profile, error) {
+	text, err := h.ReadIfPresent(name)
 	if err != nil || text == "" {
 		return Profile{}, err
 	}
 	var loaded Profile
 	if err := json.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &loaded); err != nil {
-		return Profile{}, fmt.Errorf("%s is damaged (%w); delete it and run `k3spki install` again", h.Path(Path), err)
+		return Profile{}, fmt.Errorf("%s is damaged (%w); delete it and run `k3spki install` again", h.Path(name), err)
 	}
 	return loaded, nil
 }
@@ -55,5 +58,5 @@ func Load(h host.Host) (Profile, error) {
 // File returns the profile as it is kept.
 func (p Profile) File() (host.File, error) {
 	data, err := json.MarshalIndent(p, "", "  ")
-	return host.File{Path: Path, Content: pki.NewSecret(string(data) + "\n"), Mode: 0o644, DirMode: 0o755}, err
+	return host.File{Path: PathOf(p.Role), Content: pki.NewSecret(string(data) + "\n"), Mode: 0o644, DirMode: 0o755}, err
 }

@@ -1,0 +1,4 @@
+import {
+  to = k3spki_certificate.apiserver
+  id = "prod-etcd/apiserver"
+}

@@ -1,0 +1,1 @@
+terraform import k3spki_certificate.apiserver prod-etcd/apiserver
