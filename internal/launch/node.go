@@ -155,15 +155,12 @@ func (n Node) checkElection() error {
 }
 
 func (n Node) checkCertificates() error {
-	if n.Role == identity.RoleEtcdClient && len(n.Certificates) == 0 {
-		return errors.New("an etcd client needs the name of its k3spki_certificate")
-	}
 	for _, name := range n.Certificates {
 		if err := identity.ValidateName("certificate", name); err != nil {
 			return err
 		}
 	}
-	return nil
+	return n.Role.CheckCertificates(n.Certificates)
 }
 
 var passwordInURL = regexp.MustCompile(`://[^/@:]*:[^@]+@|password=`)

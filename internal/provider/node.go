@@ -71,7 +71,7 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				MarkdownDescription: "Have the servers elect the one that creates the embedded etcd, while the others wait and join. It needs `join_url`, " +
 					"and adds the `founder` secret to the policy. Leave it off with an external datastore.",
 			},
-			"certificates": list("The names of the `k3spki_certificate` resources that the node installs. An `etcd-client` needs one."),
+			"certificates": list("For an `etcd-client`, the `name` of the `k3spki_certificate` that becomes its `node` pair, and optionally of a second for a `member` pair."),
 			"config":       text("Settings of k3s or RKE2 in YAML, written to `config.yaml.d/50-user-data.yaml`. Tokens and passwords are refused."),
 			"service":      text("The service that must wait for `install`. Defaults to the distribution's own for the role, and to none for an `etcd-client`."),
 			"install_args": list("Further arguments of `k3spki install`, such as `[\"--data-dir\", \"/data/k3s\"]`. Each stays one word."),
