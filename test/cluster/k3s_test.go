@@ -212,3 +212,20 @@ func TestTheLoadSeesFailuresAndExpiry(t *testing.T) {
 		return nil
 	})
 }
+
+func TestARegeneratedListenerCertificateSpreads(t *testing.T) {
+	c := cluster.New(t, cluster.Options{ExternalDatastore: true, Token: "one"})
+	c.Up(2, 0, nil)
+	first, second := c.Servers()[0], c.Servers()[1]
+	before, err := second.Supervisor().Served(t.Context())
+	must(t, err)
+	must(t, kube.WriteFile(first.DataPath("server/tls/dynamic-cert-regenerate"), nil, 0o600))
+	first.Restart()
+	rig.Eventually(t, "the other server to serve a new certificate", func() error {
+		after, err := second.Supervisor().Served(t.Context())
+		if err == nil && after[0].Equal(before[0]) {
+			return errors.New("it serves the old one")
+		}
+		return err
+	})
+}

@@ -44,9 +44,10 @@ func Identify(path string, getenv func(string) string) (name, version string) {
 func NewProgram(path string, getenv func(string) string) (Program, error) {
 	p := Program{getenv: getenv, EarlyListen: getenv("STANDIN_EARLY_LISTEN") == "true"}
 	p.Name, p.Version = Identify(path, getenv)
-	errs := make([]error, 2)
-	p.Root, errs[0] = machine.NewRoot(getenv("STANDIN_ROOT"))
-	p.Release, errs[1] = ParseRelease(p.Version)
+	var rootErr, versionErr error
+	p.Root, rootErr = machine.NewRoot(getenv("STANDIN_ROOT"))
+	p.Release, versionErr = ParseRelease(p.Version)
+	errs := []error{rootErr, versionErr}
 	duration := func(name string, fallback time.Duration) time.Duration {
 		d, err := time.ParseDuration(cmp.Or(getenv(name), fallback.String()))
 		if err != nil {
@@ -61,7 +62,7 @@ func NewProgram(path string, getenv func(string) string) (Program, error) {
 	p.Validity.Lifetime = duration("STANDIN_LEAF_LIFETIME", lifetime)
 	window := p.RenewalWindow()
 	if p.Validity.Lifetime != lifetime {
-		window = p.Validity.Lifetime / 365 * (window / day)
+		window = p.Validity.Lifetime / 365 * time.Duration(window.Hours()/24)
 	}
 	p.Window = duration("STANDIN_RENEWAL_WINDOW", window)
 	if p.HasAutumnFixes() {

@@ -80,12 +80,12 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	open := sync.OnceValue(func() error {
+	open := sync.OnceValues(func() (stop func(), err error) {
 		config := &tls.Config{GetCertificate: certificate.Certificate, ClientAuth: tls.RequestClientCert}
-		return s.keep(machine.Serve(s.Address(s.SupervisorPort), config, s))
+		return machine.Serve(s.Address(s.SupervisorPort), config, s)
 	})
 	if s.EarlyListen {
-		if err := open(); err != nil {
+		if _, err := open(); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,16 @@ func (s *server) start(ctx context.Context) error {
 	if err := rig.Poll(ctx, machine.Logged("Sharing the listener's certificate", func() error { return share(ctx) })); err != nil {
 		return err
 	}
-	go machine.Every(ctx, time.Second, "Sharing the listener's certificate", share)
+	var sharing sync.WaitGroup
+	sharing.Go(func() { machine.Every(ctx, time.Second, "Sharing the listener's certificate", share) })
+	// k3s watches the Secret, so its cache is current when it stops. One that
+	// lacks a name would make a regenerated certificate lose to the old one.
+	s.stops = append(s.stops, func() {
+		sharing.Wait()
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+		defer cancel()
+		_ = share(last)
+	})
 	go machine.Every(ctx, 2*time.Second, "Watching the nodes", s.watchNodes)
 	if err := s.publish(); err != nil {
 		return err
@@ -114,7 +123,7 @@ func (s *server) start(ctx context.Context) error {
 			return err
 		}
 	}
-	return open()
+	return s.keep(open())
 }
 
 // keep notes how to stop something that has started.
