@@ -36,6 +36,13 @@ func ImportCAs(cluster string, distribution Distribution, bundles map[Purpose]st
 	return roots, nil
 }
 
+// SpareCA makes the two files of a CA that a cluster to be imported does
+// without, such as k0s's etcd CA on kine. The distribution must take no chains.
+func SpareCA(distribution Distribution, purpose Purpose, now time.Time) (string, pki.Secret, error) {
+	spare, err := NewCARequest("", distribution).newAuthority(purpose, now)
+	return spare.bundle(1), spare.key, err
+}
+
 // CheckCAPair checks that a CA's certificate file and key file can be stored
 // byte for byte and belong together.
 func CheckCAPair(bundle string, key pki.Secret) error {
@@ -97,8 +104,9 @@ func Reimport(stored, found Primary, now time.Time) (Primary, error) {
 	switch found := found.(type) {
 	case *Roots:
 		old, ok := stored.(*Roots)
+		// k0s's controllers need share no CA but the first.
 		same = ok && old.Distribution == found.Distribution && slices.Contains(old.Signers, found.Signers[0]) &&
-			(old.Generation > 1 || maps.Equal(old.Trust().Fingerprints(), found.Trust().Fingerprints()))
+			(old.Generation > 1 || old.Distribution == K0s || maps.Equal(old.Trust().Fingerprints(), found.Trust().Fingerprints()))
 	case *ServiceKeys:
 		old, ok := stored.(*ServiceKeys)
 		signer, err := found.Signer()

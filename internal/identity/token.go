@@ -22,8 +22,8 @@ type Token struct {
 	// Passwords has one entry for each generation, the current one last. None is
 	// ever dropped: an etcd snapshot opens only with the password of its day.
 	Passwords []Password
-	// Pending marks an agent password that the cluster may not know yet. An
-	// imported cluster gets one if its agents used the server's.
+	// Pending marks a password that the cluster may not know yet. An imported
+	// cluster gets one if its agents used the server's, and two if it runs k0s.
 	Pending bool
 	// salt keeps the record's checksum, which is no secret, from confirming a
 	// guess at a weak password.
@@ -138,6 +138,8 @@ func (t *Token) Describe() (string, Impact) {
 	switch {
 	case t.Generation > 1:
 		impact, what = ImpactTokensChange, what+"; nodes restart one at a time, and the old password is then refused but kept in the history"
+	case t.Pending && t.Kind == KindServerToken:
+		impact, what = ImpactTokensChange, what+", which the imported cluster learns from `k3spki install` or `k3spki sync`"
 	case t.Pending:
 		impact, what = ImpactTokensChange, "a separate password for agents, which the imported cluster learns from `k3spki sync`"
 	case t.Change.Step == StepImported:

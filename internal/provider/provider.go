@@ -61,7 +61,11 @@ func (p *k3spkiProvider) EphemeralResources(context.Context) []func() ephemeral.
 }
 
 func (*k3spkiProvider) Functions(context.Context) []func() function.Function {
-	return []func() function.Function{func() function.Function { return caHashFunction{} }}
+	return []func() function.Function{
+		func() function.Function { return caHashFunction{} },
+		func() function.Function { return k0sJoinTokenFunction{} },
+		func() function.Function { return k0sTokenManifestFunction{} },
+	}
 }
 
 func (p *k3spkiProvider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {

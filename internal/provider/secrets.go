@@ -71,10 +71,10 @@ func (*secretsEphemeral) Schema(_ context.Context, _ ephemeral.SchemaRequest, re
 				MarkdownDescription: "The CA bundles, signing keys and service keys, by their paths under the distribution's tls directory.",
 			},
 			"server_token":         secret("The servers' password."),
-			"secure_server_token":  secret("The servers' password in K10 form."),
+			"secure_server_token":  secret("The servers' password in K10 form. It is null on k0s; see the function `k0s_join_token`."),
 			"server_token_history": history("Every server password, oldest first. An etcd snapshot opens only with the password of its day."),
 			"agent_token":          secret("The agents' password."),
-			"secure_agent_token":   secret("The agents' password in K10 form."),
+			"secure_agent_token":   secret("The agents' password in K10 form. It is null on k0s."),
 			"agent_token_history":  history("Every agent password, oldest first."),
 		},
 	}
@@ -147,7 +147,7 @@ func tokenValues(token *identity.Token, ca *identity.CA) (current, secure types.
 	if token == nil {
 		return current, secure, nil
 	}
-	if ca != nil {
+	if ca != nil && ca.Distribution != identity.K0s {
 		secure = types.StringValue(token.Secure(ca.CAHash).Reveal())
 	}
 	for i, password := range token.Passwords {

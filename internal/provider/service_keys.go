@@ -5,6 +5,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
@@ -21,19 +22,24 @@ func serviceKeysSchema() schema.Schema {
 	return identitySchema("The key that signs a cluster's service-account tokens, with its successor already trusted, and the two kubelet keys that servers share.", map[string]schema.Attribute{
 		"retire_before": generationArgument("Drops the keys of generations below this one, in place, so that tokens signed by them are refused. It only rises, and in a later apply than the rotation."),
 		"algorithm":     algorithmArgument(pki.RSA2048),
-		"key_id":        result("The `kid` of the key that signs. The plan of a rotation already shows the new one."),
+		"distribution": schema.StringAttribute{
+			Optional: true, Validators: []validator.String{oneOf(identity.Distributions())},
+			MarkdownDescription: "Whose names and forms `files` takes. Only `k0s` differs from the default. Changing it keeps the keys, and nodes do not need it.",
+		},
+		"key_id": result("The `kid` of the key that signs. The plan of a rotation already shows the new one."),
 		"trusted_key_ids": schema.ListAttribute{
 			Computed: true, ElementType: types.StringType,
 			MarkdownDescription: "The `kid` of every key that verifies: the signing key, the next generation's, then earlier ones.",
 		},
 		"jwks":  result("The trusted keys as a JSON Web Key Set, for an OIDC discovery endpoint."),
-		"files": filesResult("`service.key`, `serving-kubelet.key` and `client-kubelet.key`, as k3s and RKE2 name them. `k3spki_secrets` gives k0s's files."),
+		"files": filesResult("`service.key`, `serving-kubelet.key` and `client-kubelet.key`, or `sa.key` and `sa.pub` with `distribution = \"k0s\"`."),
 	})
 }
 
 type serviceKeysModel struct {
 	common
 
+	Distribution  types.String `tfsdk:"distribution"`
 	RetireBefore  types.Int64  `tfsdk:"retire_before"`
 	Algorithm     types.String `tfsdk:"algorithm"`
 	KeyID         types.String `tfsdk:"key_id"`
@@ -76,7 +82,7 @@ func (m *serviceKeysModel) show(record identity.Primary) error {
 	if err != nil {
 		return err
 	}
-	files, err := distro.ServiceKeyFiles(identity.K3s, keys)
+	files, err := distro.ServiceKeyFiles(identity.Distribution(m.Distribution.ValueString()), keys)
 	m.RetireBefore, m.KeyID, m.JWKS = intValue(keys.RetireBefore), types.StringValue(id), types.StringValue(jwks)
 	m.TrustedKeyIDs, m.Files = types.ListValueMust(types.StringType, stringValues(ids)), m.files(files)
 	return err

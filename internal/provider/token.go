@@ -35,7 +35,7 @@ func tokenSchema(kind identity.Kind) schema.Schema {
 			Validators: []validator.String{
 				stringvalidator.RegexMatches(caHashPattern, "must be the ca_hash of a k3spki_cluster_ca: 64 lower-case hex digits"),
 			},
-			MarkdownDescription: "The `ca_hash` of the cluster's CA, for `secure_token`. Changing it keeps the password.",
+			MarkdownDescription: "The `ca_hash` of the cluster's CA, for `secure_token`. Changing it keeps the password. Leave it out on k0s.",
 		},
 		"token_wo": schema.StringAttribute{
 			Optional: true, Sensitive: true, WriteOnly: true,
@@ -45,7 +45,7 @@ func tokenSchema(kind identity.Kind) schema.Schema {
 			MarkdownDescription: "A password of your own for the next generation made, in place of a random one. It is stored, and comes back as `token`. Changing it rotates nothing until `generation` rises.",
 		},
 		"token":        secretResult("The password."),
-		"secure_token": secretResult("The password in K10 form, which also pins the cluster's CA. It needs `ca_hash`."),
+		"secure_token": secretResult("The password in K10 form, which also pins the cluster's CA. It needs `ca_hash`. k0s has no such form: pass `token` to the function `k0s_join_token`."),
 	})
 }
 

@@ -34,6 +34,9 @@ func Read(h host.Host, found profile.Found, cluster string, now time.Time) ([]id
 	if k3s.Runs(found.Distribution) {
 		readers = append(readers, s.k3sServiceKeys, s.k3sTokens)
 	}
+	if found.Distribution == identity.K0s {
+		readers = append(readers, s.k0sServiceKeys, s.k0sTokens)
+	}
 	var records []identity.Primary
 	var faults []error
 	for _, read := range readers {
@@ -79,6 +82,12 @@ func (s server) authorities() ([]identity.Primary, error) {
 	bundles, keys := map[identity.Purpose]string{}, map[identity.Purpose]pki.Secret{}
 	var faults []error
 	for _, purpose := range s.Distribution.Purposes() {
+		if s.doesWithout(purpose) {
+			var err error
+			bundles[purpose], keys[purpose], err = identity.SpareCA(s.Distribution, purpose, s.now)
+			faults = append(faults, err)
+			continue
+		}
 		certificateName, keyName := distro.CAPaths(s.Distribution, purpose)
 		bundle, bundleErr := s.require(s.tls(certificateName))
 		key, keyErr := s.require(s.tls(keyName))
