@@ -1,6 +1,7 @@
 package k3s
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -44,15 +45,19 @@ type Config struct {
 // drop-ins. The data directory is dataDir, or else the configured one.
 func LoadConfig(disk distro.Disk, d identity.Distribution, server bool, dataDir string) (Config, error) {
 	config := Config{Layout: NewLayout(d, dataDir), settings: map[string][]Setting{}}
-	service, err := readService(disk, config.Layout, server)
+	name := config.Service(server)
+	service, err := distro.ReadService(disk, name, strings.ToUpper(config.Program())+"_", config.etc(name+".env"))
 	if err != nil {
 		return Config{}, err
 	}
-	for _, flag := range service.environment {
-		config.add(flag.name, flag.Setting)
+	for _, variable := range service.Environment {
+		if variable.Name == "url" {
+			variable.Name = "server"
+		}
+		config.add(variable.Name, Setting{variable.Value, variable.File, FromEnvironment})
 	}
-	for _, flag := range service.arguments {
-		if flag.name == "config" {
+	for _, flag := range service.Arguments {
+		if longName(flag.Name) == "config" {
 			config.ConfigFile = flag.Value
 		}
 	}
@@ -62,13 +67,17 @@ func LoadConfig(disk distro.Disk, d identity.Distribution, server bool, dataDir 
 	if err := config.readFiles(disk); err != nil {
 		return Config{}, err
 	}
-	for _, flag := range service.arguments {
-		config.add(flag.name, flag.Setting)
+	for _, flag := range service.Arguments {
+		config.add(longName(flag.Name), Setting{flag.Value, flag.File, FromCommandLine})
 	}
 	if configured := config.Get("data-dir"); dataDir == "" && configured != "" {
 		config.DataDir = path.Clean(configured)
 	}
 	return config, nil
+}
+
+func longName(name string) string {
+	return cmp.Or(map[string]string{"c": "config", "d": "data-dir", "i": "node-ip", "s": "server", "t": "token"}[name], name)
 }
 
 // Get returns the value of a flag, named without dashes, or "".

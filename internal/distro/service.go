@@ -1,40 +1,40 @@
-package k3s
+package distro
 
 import (
-	"cmp"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 )
 
-type namedSetting struct {
-	Setting
-
-	name string
+// ServiceSetting is a flag or a variable, and the file that sets it. Its Value
+// may be a token.
+type ServiceSetting struct {
+	// Name has no dashes before it. A variable's is in the form of a flag's, less its prefix.
+	Name, Value, File string
 }
 
-// service is what the service manager hands to k3s.
-type service struct {
-	// prefix starts the names of k3s's variables.
-	prefix                 string
-	environment, arguments []namedSetting
+// Service is what the service manager hands to a program.
+type Service struct {
+	// CommandFile holds the command line. It is empty if there is no such service.
+	CommandFile            string
+	Environment, Arguments []ServiceSetting
+
+	prefix string
 }
 
-// readService reads the files that the install scripts and packages of k3s and
-// RKE2 write, for systemd and for OpenRC.
-func readService(disk distro.Disk, layout Layout, server bool) (service, error) {
-	name := layout.Service(server)
-	files := []string{"/etc/init.d/" + name, "/etc/conf.d/" + name, layout.etc(name + ".env")}
+// ReadService reads the files that install scripts and packages write for
+// systemd and for OpenRC, and the further files of variables that OpenRC's
+// script loads. It keeps the variables whose names start with prefix.
+func ReadService(disk Disk, name, prefix string, variableFiles ...string) (Service, error) {
+	files := append([]string{"/etc/init.d/" + name, "/etc/conf.d/" + name}, variableFiles...)
 	units := []string{"/lib/systemd/system", "/usr/lib/systemd/system", "/usr/local/lib/systemd/system", "/etc/systemd/system"}
 	for _, dir := range units {
 		files = append(files, path.Join(dir, name+".service"))
 	}
 	overrides, err := disk.Files("/etc/systemd/system/" + name + ".service.d")
 	if err != nil {
-		return service{}, err
+		return Service{}, err
 	}
 	files = append(files, slices.DeleteFunc(overrides, func(file string) bool { return path.Ext(file) != ".conf" })...)
 	files = append(files, "/etc/default/"+name, "/etc/sysconfig/"+name)
@@ -42,14 +42,14 @@ func readService(disk distro.Disk, layout Layout, server bool) (service, error) 
 		files = append(files, path.Join(dir, name+".env"), path.Join(dir, name+".service.env"))
 	}
 
-	found := service{prefix: strings.ToUpper(layout.Program()) + "_"}
+	found := Service{prefix: prefix}
 	for _, file := range files {
 		if info, err := disk.Stat(file); err != nil || !info.Mode().IsRegular() {
 			continue // absent, or a masked unit
 		}
 		text, err := disk.Read(file)
 		if err != nil {
-			return service{}, err
+			return Service{}, err
 		}
 		found.parse(file, text)
 	}
@@ -58,7 +58,7 @@ func readService(disk distro.Disk, layout Layout, server bool) (service, error) 
 
 var continuation = regexp.MustCompile(`\\[ \t]*\r?\n`)
 
-func (s *service) parse(file, text string) {
+func (s *Service) parse(file, text string) {
 	for line := range strings.Lines(continuation.ReplaceAllString(strings.TrimPrefix(text, "\ufeff"), " ")) {
 		key, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
 		switch key = strings.TrimSpace(key); key {
@@ -77,20 +77,17 @@ func (s *service) parse(file, text string) {
 	}
 }
 
-func (s *service) setVariable(file, key, value string) {
+func (s *Service) setVariable(file, key, value string) {
 	name, ours := strings.CutPrefix(key, s.prefix)
 	if !ours || value == "" {
 		return
 	}
-	if name = strings.ReplaceAll(strings.ToLower(name), "_", "-"); name == "url" {
-		name = "server"
-	}
-	s.environment = append(s.environment, namedSetting{Setting{value, file, FromEnvironment}, name})
+	s.Environment = append(s.Environment, ServiceSetting{strings.ReplaceAll(strings.ToLower(name), "_", "-"), value, file})
 }
 
 // setArguments replaces the command line, as a later unit file does.
-func (s *service) setArguments(file string, args []string) {
-	s.arguments = nil
+func (s *Service) setArguments(file string, args []string) {
+	s.CommandFile, s.Arguments = file, nil
 	for i, arg := range args {
 		if !strings.HasPrefix(arg, "-") {
 			continue
@@ -102,12 +99,8 @@ func (s *service) setArguments(file string, args []string) {
 				value = args[i+1]
 			}
 		}
-		s.arguments = append(s.arguments, namedSetting{Setting{value, file, FromCommandLine}, longName(name)})
+		s.Arguments = append(s.Arguments, ServiceSetting{name, value, file})
 	}
-}
-
-func longName(name string) string {
-	return cmp.Or(map[string]string{"c": "config", "d": "data-dir", "i": "node-ip", "s": "server", "t": "token"}[name], name)
 }
 
 var word = regexp.MustCompile(`(?:[^\s'"]+|'[^']*'|"[^"]*")+`)
