@@ -124,6 +124,7 @@ func (r *identityResource) apply(ctx context.Context, m, prior model, config tfs
 			return err
 		}
 	}
+	r.backend.memory.noteState(r.key(m), outcome.Mark)
 	return show(m, &outcome.Entry, settings)
 }
 
@@ -186,7 +187,11 @@ func (r *identityResource) Delete(ctx context.Context, req resource.DeleteReques
 	failed(&resp.Diagnostics, "Cannot check that the store keeps the identity", err)
 }
 
+// warnOfRemains is silent for the old object of a create-first rotation.
 func (r *identityResource) warnOfRemains(state model, diags *diag.Diagnostics) {
+	if newest, _ := r.backend.memory.state(r.key(state)); newest.Serial > intOf(storedOf(state.base().Stored).Serial) {
+		return
+	}
 	cluster := state.base().Cluster.ValueString()
 	diags.AddWarning("The secrets remain in the store", fmt.Sprintf(
 		"Destroying this resource deletes nothing of cluster %q, and a later apply adopts the same keys. To delete them, run `k3spki purge --cluster %s`.", cluster, cluster))

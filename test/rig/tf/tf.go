@@ -70,7 +70,7 @@ func New(t testing.TB, cli CLI, env ...string) *Workspace {
 	w := &Workspace{CLI: cli, Dir: t.TempDir(), t: t, home: t.TempDir()}
 	w.Env = slices.Concat(rig.EnvAt(w.home,
 		"TF_CLI_CONFIG_FILE="+w.install(), "TF_IN_AUTOMATION=1", "TF_INPUT=0", "TF_CLI_ARGS=-no-color",
-		"TF_DISABLE_PLUGIN_TLS=1", // a key pair for each start of a provider is a third of a short run
+		"TF_DISABLE_PLUGIN_TLS=1", // spares two key pairs at each start of a provider
 	), env)
 	return w
 }
