@@ -138,6 +138,12 @@ func (p planning) create(ctx context.Context, replaced int) error {
 		return err
 	}
 	outcome, err := p.rehearse(ctx, nil)
+	if errors.Is(err, store.ErrScheduled) && !exists {
+		// A destroy makes this call for what an earlier one has already removed.
+		warnOfDeletion(p.diags, err)
+		postpone(p.plan)
+		return nil
+	}
 	if err != nil {
 		return err
 	}

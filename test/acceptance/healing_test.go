@@ -81,6 +81,7 @@ func TestDestroyWorksAfterPurge(t *testing.T) {
 		tf.Says(t, s.Fails("apply -auto-approve", "in_sync = false -> true", "purge --undo"), "Warning: A secret is scheduled for deletion")
 		s.refuses(four(generation(2)), "Error: Cannot plan the identity", "scheduled for deletion")
 		s.Write(config)
+		s.Destroy("-target", agent)
 		s.Destroy()
 		s.Fails("apply -auto-approve", "scheduled for deletion", "purge --undo")
 

@@ -114,6 +114,9 @@ func TestTheLifeOfAnIssuer(t *testing.T) {
 		equal(t, "the planned hash", plan.Changes[ca].After.String("ca_hash"), digest(c.root.cert.Raw))
 		s.Apply(plan.File)
 		s.Settled()
+
+		s.apply(block(ca, generation(3), "root_generation = 3"))
+		equal(t, "the hash without an issuer is new", s.State()[ca].String("ca_hash") != digest(c.root.cert.Raw), true)
 	})
 }
 

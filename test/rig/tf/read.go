@@ -29,6 +29,9 @@ func (v Values) String(path ...string) string {
 	return ""
 }
 
+// deposed ends the address of a deposed object.
+const deposed = " (deposed)"
+
 // A Plan is a saved plan.
 type Plan struct {
 	// File is the plan file's path, for [Workspace.Apply].
@@ -56,12 +59,15 @@ func (w *Workspace) Plan(args ...string) Plan {
 	plan.JSON = w.Must("show", "-json", plan.File)
 	var shown struct {
 		Resources []struct {
-			Address, Mode string
-			Change        Change
+			Address, Mode, Deposed string
+			Change                 Change
 		} `json:"resource_changes"`
 	}
 	w.decode(plan.JSON, &shown)
 	for _, resource := range shown.Resources {
+		if resource.Deposed != "" {
+			resource.Address += deposed
+		}
 		if resource.Mode == "managed" && resource.Change.Does() != "no-op" {
 			plan.Changes[resource.Address] = resource.Change
 		}
@@ -110,7 +116,7 @@ func (w *Workspace) State() map[string]Values {
 				address += "[" + string(instance.Key) + "]"
 			}
 			if instance.Deposed != "" {
-				address += " (deposed)"
+				address += deposed
 			}
 			objects[address] = instance.Attributes
 		}
