@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/install"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
@@ -13,6 +14,7 @@ import (
 
 func (a *app) installCommand() *cobra.Command {
 	var applyEtcdFlags func(*profile.Profile) error
+	var join string
 	installer := install.Installer{Now: time.Now}
 	cmd := &cobra.Command{
 		Use:   "install --role ROLE",
@@ -23,6 +25,10 @@ or nothing. A second run changes nothing.
 A server gets the CAs, the service keys and both tokens. An agent gets its own
 token and no key. On a server that has run, the bootstrap files are left alone.
 
+With --join, install asks the running servers which CA and passwords they have, so
+a node that is launched in the middle of a rotation joins. Run it before every
+start of the service.
+
 A host of a standalone etcd gets the CA and issues its own member, admin and node
 pairs. An etcd-client gets ca.pem and a stored certificate, and no other key.
 
@@ -30,7 +36,7 @@ If the store cannot be reached, install waits for --timeout and then fails, so
 that the service does not start with keys of its own. A node that is part of its
 cluster already starts with what it has.`,
 		Example: `  k3spki install --cluster prod --role server
-  k3spki install --cluster prod --role agent
+  k3spki install --cluster prod --role agent --join https://api.example.com:6443
   k3spki install --cluster prod-etcd --role etcd --san etcd.example.com --owner etcd
   k3spki install --cluster prod-etcd --role etcd-client --certificate apiserver
 
@@ -51,6 +57,13 @@ cluster already starts with what it has.`,
 			if err := applyEtcdFlags(&p); err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("join") {
+				if p.Join = ""; join != "" {
+					if p.Join, err = supervisor.ParseURL(join); err != nil {
+						return usagef("--join: %w", err)
+					}
+				}
+			}
 			installer.Host, installer.Ledger, installer.Profile, installer.Log = a.host, l, p, a.log
 			result, err := installer.Run(cmd.Context())
 			if err != nil {
@@ -64,6 +77,7 @@ cluster already starts with what it has.`,
 		},
 	}
 	addChoice(cmd, &a.role, "role", "what this node is", identity.Roles())
+	cmd.Flags().StringVar(&join, "join", "", "join the servers at this `URL`, with the CA and passwords that they have now")
 	cmd.Flags().IntVar(&installer.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
 	applyEtcdFlags = addEtcdFlags(cmd)
 	addTimeout(cmd, &installer.Timeout)

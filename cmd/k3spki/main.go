@@ -42,6 +42,9 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdin i
 	if err == nil {
 		return 0
 	}
+	if code, silent := errors.AsType[exitError](err); silent {
+		return int(code)
+	}
 	fmt.Fprintf(stderr, "k3spki: %v\n", err)
 	if _, usage := errors.AsType[usageError](err); usage || !app.started {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
@@ -65,7 +68,8 @@ Each flag can also be set as a variable: --data-dir is K3SPKI_DATA_DIR. install
 records the cluster, the store and the data directory, so later commands on the
 same node need none of them.
 
-Exit status: 0 for success, 1 for failure, 2 for a mistake in usage.`,
+Exit status: 0 for success, 1 for failure, 2 for a mistake in usage, and from
+sync and status 3 for work that is not finished yet.`,
 		Example: `  k3spki install --cluster prod --role server
   k3spki install --cluster dev --role agent --store file:/srv/pki`,
 		Version:           currentVersion(),
@@ -77,6 +81,8 @@ Exit status: 0 for success, 1 for failure, 2 for a mistake in usage.`,
 	a.addCommonFlags(root)
 	root.AddCommand(
 		a.installCommand(),
+		a.syncCommand(),
+		a.statusCommand(),
 		a.exportCommand(),
 		a.importCommand(),
 		a.kubeconfigCommand(),

@@ -29,3 +29,14 @@ func Kubeconfig(c identity.Credential) (pki.Secret, error) {
 	}
 	return pki.NewSecret(string(text)), nil
 }
+
+// KubeconfigServer returns the URL of the first cluster in a kubeconfig, or "".
+func KubeconfigServer(text string) string {
+	var config struct {
+		Clusters []struct{ Cluster struct{ Server string } }
+	}
+	if yaml.Unmarshal([]byte(text), &config) != nil || len(config.Clusters) == 0 {
+		return ""
+	}
+	return config.Clusters[0].Cluster.Server
+}

@@ -95,6 +95,16 @@ func (c Config) Is(name string) bool {
 	return value == "true" || value == "yes" || value == "1"
 }
 
+// Ours returns the value that our drop-in gives a flag, or "".
+func (c Config) Ours(name string) string {
+	for _, setting := range c.settings[name] {
+		if setting.File == c.DropIn() {
+			return setting.Value
+		}
+	}
+	return ""
+}
+
 // Foreign returns the places other than our drop-in that set a flag, the
 // winning one last.
 func (c Config) Foreign(name string) []Setting {

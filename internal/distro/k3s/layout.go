@@ -111,22 +111,30 @@ func (l Layout) Passwords(disk distro.Disk) (Passwords, error) {
 	if err != nil {
 		return Passwords{}, err
 	}
-	reader := csv.NewReader(strings.NewReader(strings.TrimPrefix(text, "\ufeff")))
+	if found, err = found.Overlay(pki.NewSecret(text)); err != nil {
+		return Passwords{}, fmt.Errorf("%s is not the CSV file that %s writes: %w", l.Server("cred/passwd"), l.Program(), err)
+	}
+	return found, nil
+}
+
+// Overlay returns p with the passwords in the text of a cred/passwd laid over it.
+func (p Passwords) Overlay(passwd pki.Secret) (Passwords, error) {
+	reader := csv.NewReader(strings.NewReader(strings.TrimPrefix(passwd.Reveal(), "\ufeff")))
 	reader.FieldsPerRecord = -1
 	rows, err := reader.ReadAll()
 	if err != nil {
-		return Passwords{}, fmt.Errorf("%s is not the CSV file that %s writes: %w", l.Server("cred/passwd"), l.Program(), err)
+		return Passwords{}, err
 	}
 	for _, row := range rows {
 		switch {
 		case len(row) > 1 && row[1] == "server":
-			found.Server = pki.NewSecret(row[0])
+			p.Server = pki.NewSecret(row[0])
 		case len(row) > 1 && row[1] == "node":
-			found.Agent = pki.NewSecret(row[0])
+			p.Agent = pki.NewSecret(row[0])
 		}
 	}
-	if found.Agent.Equal(found.Server) {
-		found.Agent = pki.Secret{}
+	if p.Agent.Equal(p.Server) {
+		p.Agent = pki.Secret{}
 	}
-	return found, nil
+	return p, nil
 }

@@ -162,3 +162,12 @@ func explain(err error) error {
 	}
 	return err
 }
+
+// Update writes those of files that are not yet as they should be.
+func (h Host) Update(files ...File) error {
+	changed, err := h.Changed(files)
+	if err != nil {
+		return err
+	}
+	return h.Write(changed)
+}

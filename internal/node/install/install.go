@@ -49,8 +49,11 @@ func (i Installer) Run(ctx context.Context) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, i.Timeout)
 	defer cancel()
 	material, err := i.fetch(ctx)
-	if err != nil || material.Trust == nil {
+	if err != nil {
 		return Result{}, err
+	}
+	if material.Trust == nil {
+		return i.rescueWithoutStore(ctx)
 	}
 	if i.Profile.Role.OfEtcd() {
 		return i.runEtcd(ctx, material)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
@@ -13,15 +12,13 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/k3snode"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // seedTime is the modification time of seeded files. Where they differ from the
 // datastore, k3s then replaces them; with a recent time it would refuse to start.
 var seedTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
-
-// tokens is the content of a node's two token files. An empty one is not configured.
-type tokens struct{ own, agent pki.Secret }
 
 func (i Installer) isServer() bool { return i.Profile.Role == identity.RoleServer }
 
@@ -52,11 +49,30 @@ func (i Installer) planK3s(ctx context.Context, material fetch.Material) ([]host
 			return nil, err
 		}
 	}
-	chosen, err := i.chooseTokens(ctx, config, material)
+	invitation, err := i.invitation(ctx, config, material)
 	if err != nil {
 		return nil, err
 	}
-	configured, err := i.configFiles(config, chosen)
+	seedFrom(files, config.Layout, invitation.Bootstrap)
+	chosen := invitation.Tokens
+	if chosen.Own.IsZero() {
+		// An agent that came with an imported cluster goes on with the token it has.
+		if chosen, err = i.chooseTokens(ctx, config, material); err != nil || chosen.Own.IsZero() {
+			return nil, err
+		}
+	}
+	if chosen.Settings = nil; i.Profile.Join != "" && i.joinsByURL(config) && i.TokenGeneration == 0 {
+		chosen.Settings = k3s.DropInSettings{"server": i.Profile.Join}
+	}
+	if _, err := chosen.Files(config, i.Profile); err != nil {
+		return nil, err
+	}
+	if i.isServer() && config.ServerHasRun(i.Host.Disk) && i.TokenGeneration == 0 {
+		if chosen, files, err = i.rescue(ctx, material, chosen); err != nil {
+			return nil, err
+		}
+	}
+	configured, err := chosen.Files(config, i.Profile)
 	return append(files, configured...), err
 }
 
@@ -105,60 +121,54 @@ func (i Installer) checkSameCluster(file string, trust *identity.Trust) error {
 
 // chooseTokens decides which passwords and which CA hash to configure. A node
 // that has run keeps its own, since the store may be ahead of the cluster.
-func (i Installer) chooseTokens(ctx context.Context, config k3s.Config, material fetch.Material) (tokens, error) {
-	var chosen tokens
+func (i Installer) chooseTokens(ctx context.Context, config k3s.Config, material fetch.Material) (k3snode.Tokens, error) {
+	var chosen k3snode.Tokens
 	var err error
 	switch {
 	case i.k3sEstablished():
-		chosen, err = i.configuredTokens(config.Layout)
+		chosen, err = k3snode.ReadTokens(i.Host, config)
+	case !i.isServer() && i.k3sHasRun(config.Layout) && material.AgentToken.Pending:
 	case !i.isServer():
-		chosen.own, err = i.awaitAgentToken(ctx, material)
+		chosen.Own, err = i.awaitAgentToken(ctx, material)
 	case config.ServerHasRun(i.Host.Disk):
 		chosen, err = i.liveTokens(config.Layout, material)
 	default:
-		chosen, err = storedTokens(material)
+		if chosen, err = storedTokens(material); err == nil {
+			chosen, err = i.fallBack(config, material, chosen)
+		}
 	}
 	if err != nil || i.TokenGeneration == 0 {
 		return chosen, err
 	}
 	if !i.isServer() {
-		return tokens{}, errors.New("--token-generation picks a server password, which an agent never gets; leave it out")
+		return k3snode.Tokens{}, errors.New("--token-generation picks a server password, which an agent never gets; leave it out")
 	}
 	// With no hash in it, the token suits whichever CAs the snapshot brings back.
-	chosen.own, err = material.ServerToken.At(i.TokenGeneration)
+	chosen.Own, err = material.ServerToken.At(i.TokenGeneration)
 	return chosen, err
 }
 
-func storedTokens(material fetch.Material) (tokens, error) {
+func storedTokens(material fetch.Material) (k3snode.Tokens, error) {
 	if material.AgentToken.Current().Equal(material.ServerToken.Current()) {
-		return tokens{}, errors.New("the agent token equals the server token, so any agent could download the CA keys; rotate one of them to another value")
+		return k3snode.Tokens{}, errors.New("the agent token equals the server token, so any agent could download the CA keys; rotate one of them to another value")
 	}
-	chosen := tokens{own: material.ServerToken.Secure(material.Trust.CAHash)}
+	chosen := k3snode.Tokens{Own: material.ServerToken.Secure(material.Trust.CAHash)}
 	if !material.AgentToken.Pending {
-		chosen.agent = material.AgentToken.Current()
+		chosen.Agent = material.AgentToken.Current()
 	}
 	return chosen, nil
 }
 
-func (i Installer) configuredTokens(layout k3s.Layout) (tokens, error) {
-	own, err := i.Host.Read(layout.TokenFile())
-	if err != nil {
-		return tokens{}, err
-	}
-	agent, err := i.Host.ReadIfPresent(layout.AgentTokenFile())
-	return tokens{own: trimmed(own), agent: trimmed(agent)}, err
-}
-
 // liveTokens takes over the passwords of a server that has run without k3spki.
-func (i Installer) liveTokens(layout k3s.Layout, material fetch.Material) (tokens, error) {
+func (i Installer) liveTokens(layout k3s.Layout, material fetch.Material) (k3snode.Tokens, error) {
 	live, err := layout.Passwords(i.Host.Disk)
 	switch {
 	case err != nil:
-		return tokens{}, err
+		return k3snode.Tokens{}, err
 	case live.Server.IsZero():
 		return storedTokens(material)
 	case material.ServerToken.GenerationOf(live.Server) == 0:
-		return tokens{}, fmt.Errorf("%s has already run here with a server token that cluster %q never had, so nothing was changed: with another one it would not start. "+
+		return k3snode.Tokens{}, fmt.Errorf("%s has already run here with a server token that cluster %q never had, so nothing was changed: with another one it would not start. "+
 			"Store this cluster with `k3spki import`, then rotate with Terraform and `k3spki sync`", layout.Distribution, i.Profile.Cluster)
 	}
 	hash := material.Trust.CAHash
@@ -168,7 +178,7 @@ func (i Installer) liveTokens(layout k3s.Layout, material fetch.Material) (token
 			hash = liveHash
 		}
 	}
-	return tokens{own: identity.SecureToken(identity.KindServerToken, hash, live.Server), agent: live.Agent}, nil
+	return k3snode.Tokens{Own: identity.SecureToken(identity.KindServerToken, hash, live.Server), Agent: live.Agent}, nil
 }
 
 // awaitAgentToken waits while the cluster may not know the agent password.
@@ -189,28 +199,3 @@ func (i Installer) awaitAgentToken(ctx context.Context, material fetch.Material)
 	})
 	return token.Secure(material.Trust.CAHash), err
 }
-
-// configFiles returns the token files, and last the drop-in that names them.
-func (i Installer) configFiles(config k3s.Config, chosen tokens) ([]host.File, error) {
-	settings := k3s.DropInSettings{"token-file": config.TokenFile()}
-	files := []host.File{tokenFile(config.TokenFile(), chosen.own)}
-	if i.isServer() && !chosen.agent.IsZero() {
-		settings["agent-token-file"] = config.AgentTokenFile()
-		files = append(files, tokenFile(config.AgentTokenFile(), chosen.agent))
-	}
-	if i.Profile.DataDir != "" {
-		// Without this, k3s would start in its default directory with keys of its own.
-		settings["data-dir"] = config.DataDir
-		if foreign := config.Foreign("data-dir"); len(foreign) > 0 && path.Clean(foreign[len(foreign)-1].Value) != config.DataDir {
-			return nil, fmt.Errorf("--data-dir is %s, but %s sets another; leave the flag out, or make them agree", config.DataDir, foreign[len(foreign)-1].File)
-		}
-	}
-	text, err := config.RenderDropIn(settings)
-	return append(files, host.File{Path: config.DropIn(), Content: pki.NewSecret(text), Mode: 0o600, DirMode: 0o755}), err
-}
-
-func tokenFile(name string, token pki.Secret) host.File {
-	return host.File{Path: name, Content: pki.NewSecret(token.Reveal() + "\n"), Mode: 0o600}
-}
-
-func trimmed(text string) pki.Secret { return pki.NewSecret(strings.TrimSpace(text)) }

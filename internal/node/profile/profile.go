@@ -36,6 +36,8 @@ type Profile struct {
 	// DataDir is empty unless it was given, so that the distribution's own setting counts.
 	DataDir string `json:"data_dir,omitempty"`
 	Etcd    Etcd   `json:"etcd,omitzero"`
+	// Join is the address of the cluster's servers, or empty to leave joining to the operator.
+	Join string `json:"join,omitempty"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
 }

@@ -1,0 +1,168 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/journal"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/k0snode"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/k3snode"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/member"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/window"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// syncSettings are the flags that decide what sync does, and so what status says.
+type syncSettings struct {
+	flags *pflag.FlagSet
+
+	interval, pause, grace time.Duration
+	renewBetween           string
+	window                 string
+	restarter              service.Restarter
+}
+
+func (s *syncSettings) addFlags(cmd *cobra.Command) {
+	s.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
+	s.flags.DurationVar(&s.interval, "interval", fetch.DefaultInterval, "the time between two readings of the store")
+	s.flags.StringVar(&s.renewBetween, "renew-between", "50,80", "renew each certificate between these `percentages` of its life")
+	s.flags.StringVar(&s.window, "maintenance-window", "", "restart only in this `window`, such as \"Sat,Sun 02:00-05:00 UTC\"")
+	s.flags.DurationVar(&s.grace, "grace", 24*time.Hour, "how long old trust stays after every node has moved")
+	s.flags.DurationVar(&s.pause, "pause", 30*time.Second, "the time between two servers' restarts")
+	s.flags.DurationVar(&s.restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
+	s.flags.StringVar(&s.restarter.Command, "restart-command", "", "a shell `command` that restarts the service")
+	s.flags.StringVar(&s.restarter.Name, "service", "", "the service's `name`, if it is not the distribution's usual one")
+	s.flags.Var(choice[service.Manager]{&s.restarter.Manager, []service.Manager{service.Systemd, service.OpenRC}},
+		"service-manager", "systemd or openrc (default: the one that runs)")
+	cmd.Flags().AddFlagSet(s.flags)
+}
+
+// given returns the settings that are not defaults.
+func (s *syncSettings) given() map[string]string {
+	given := map[string]string{}
+	s.flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			given[flag.Name] = flag.Value.String()
+		}
+	})
+	return given
+}
+
+// inherit takes what was not given from the node's `sync --watch`.
+func (s *syncSettings) inherit(recorded map[string]string) error {
+	for name, value := range recorded {
+		if flag := s.flags.Lookup(name); flag != nil && !flag.Changed {
+			if err := flag.Value.Set(value); err != nil {
+				return fmt.Errorf("--%s in %s: %w", name, journal.Path, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *syncSettings) parse() (renewal pki.RenewalWindow, open window.Window, err error) {
+	if s.interval <= 0 || s.restarter.Timeout <= 0 || s.pause < 0 || s.grace < 0 {
+		return renewal, open, usagef("--interval and --restart-timeout must be above zero, and --pause and --grace not below it")
+	}
+	var rest string
+	text := strings.NewReplacer("%", "", ",", " ", "-", " ").Replace(s.renewBetween)
+	if n, _ := fmt.Sscan(text, &renewal.From, &renewal.To, &rest); n != 2 {
+		return renewal, open, usagef("--renew-between takes two percentages, such as 50,80")
+	}
+	if err := renewal.Validate(); err != nil {
+		return renewal, open, usagef("--renew-between: %w", err)
+	}
+	if open, err = window.Parse(s.window); err != nil {
+		err = usagef("--maintenance-window: %w", err)
+	}
+	return renewal, open, err
+}
+
+// node returns what sync and status look after: the node that install recorded,
+// or else the one that is found on disk.
+func (a *app) node(cmd *cobra.Command, s *syncSettings, inherit, readOnly bool) (loop.Node, error) {
+	j, err := journal.Load(a.host)
+	if err == nil && inherit {
+		err = s.inherit(j.Flags)
+	}
+	if err != nil {
+		return nil, err
+	}
+	renewal, open, err := s.parse()
+	if err != nil {
+		return nil, err
+	}
+	p, err := a.profile()
+	if err != nil {
+		return nil, err
+	}
+	found := profile.Found{Distribution: p.Distribution, DataDir: p.DataDir}
+	if p.Distribution == "" {
+		if found, err = profile.Detect(a.host, "", p.DataDir); err != nil {
+			return nil, err
+		}
+		if p.Distribution = found.Distribution; p.DataDir != "" {
+			p.DataDir = found.DataDir
+		}
+	}
+	hostname, _ := os.Hostname() // only the last resort for a name
+	s.restarter.Host = a.host
+	m := &member.Member{Host: a.host, Restarter: s.restarter, Renewal: renewal, Window: open, Pause: s.pause, Grace: s.grace, Now: time.Now}
+	switch {
+	case k3s.Runs(p.Distribution):
+		machine, err := k3snode.Open(a.host, p, hostname)
+		if err != nil {
+			return nil, err
+		}
+		p.Role = machine.Role()
+		m.Open = func() (member.Machine, error) { return k3snode.Open(a.host, p, hostname) }
+		m.Source, err = a.poller(cmd, p, s.interval, readOnly)
+		return m, err
+	case p.Distribution == identity.K0s:
+		m.Open = func() (member.Machine, error) {
+			return k0snode.Open(a.host, cmp.Or(found.DataDir, distro.DefaultDataDir(identity.K0s)), hostname)
+		}
+		return m, nil
+	}
+	return nil, fmt.Errorf("sync and status do not look after %s", p.Distribution)
+}
+
+// poller returns nil for a node that has no store.
+func (a *app) poller(cmd *cobra.Command, p profile.Profile, interval time.Duration, readOnly bool) (*fetch.Poller, error) {
+	if p.Cluster == "" {
+		return nil, nil
+	}
+	_, l, err := a.open(cmd.Context())
+	if err != nil {
+		return nil, err
+	}
+	poller := &fetch.Poller{Fetcher: fetch.Fetcher{Ledger: l, Seen: p.Seen, Log: a.log}, Kinds: p.Role.Reads(p.Etcd.Certificates...), Interval: interval}
+	if !readOnly {
+		poller.Saw = func(seen map[identity.Kind]identity.Mark) error {
+			recorded, err := profile.LoadFor(a.host, p.Role, p.Cluster)
+			if err != nil || recorded.Cluster != p.Cluster {
+				return err
+			}
+			recorded.Seen = seen
+			file, err := recorded.File()
+			if err != nil {
+				return err
+			}
+			return a.host.Update(file)
+		}
+	}
+	return poller, nil
+}

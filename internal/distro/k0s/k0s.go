@@ -1,0 +1,75 @@
+// Package k0s knows the files of a k0s node.
+package k0s
+
+import (
+	"path"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+)
+
+// Backdate is how long before its issue a leaf's life is said to start.
+const Backdate = 5 * time.Minute
+
+// ControllerLeases starts the name of the Lease that each running controller holds.
+const ControllerLeases = "k0s-ctrl-"
+
+// Layout is where one node keeps things. All paths are absolute on that node.
+type Layout struct{ DataDir string }
+
+// PKI returns a path below a controller's pki directory.
+func (l Layout) PKI(name string) string {
+	return path.Join(distro.TLSDir(identity.K0s, l.DataDir), name)
+}
+
+// IsController reports whether the node has a controller's keys.
+func (l Layout) IsController(disk distro.Disk) bool {
+	return disk.Exists(l.PKI("ca.key")) || disk.Exists(l.PKI("server.crt"))
+}
+
+// Service is the name of the systemd unit or OpenRC service.
+func Service(controller bool) string {
+	if controller {
+		return "k0scontroller"
+	}
+	return "k0sworker"
+}
+
+// AdminConfig is the administrator's kubeconfig, which every start rewrites.
+func (l Layout) AdminConfig() string { return l.PKI("admin.conf") }
+
+// Leaves lists a node's certificates. It is a fixed list: `k0s kubeconfig create`
+// leaves others in the same directory, and no restart renews those. api is where
+// the controller's API server listens.
+//
+// k0s issues a leaf again only if it knows the name of its CA, or if it is
+// missing. Removing them makes that hold for any name and release.
+func (l Layout) Leaves(controller bool, api string) []distro.Leaf {
+	var all []distro.Leaf
+	for _, group := range []struct {
+		ca    string
+		names []string
+	}{
+		{"ca", []string{"server", "k0s-api", "admin", "ccm", "scheduler", "konnectivity", "apiserver-kubelet-client"}},
+		{"front-proxy-ca", []string{"front-proxy-client"}},
+		{"etcd/ca", []string{"apiserver-etcd-client", "etcd/server", "etcd/peer"}},
+	} {
+		for _, name := range group.names {
+			leaf := distro.Leaf{
+				Path: l.PKI(name + ".crt"), CA: l.PKI(group.ca + ".crt"), Remove: []string{l.PKI(name + ".crt"), l.PKI(name + ".key")},
+				Optional: name == "konnectivity", MayBeOwn: true,
+			}
+			if name == "server" {
+				leaf.Address, leaf.Cached = api, true
+			}
+			if controller {
+				all = append(all, leaf)
+			}
+		}
+	}
+	for _, name := range []string{"kubelet-client-current.pem", "kubelet-server-current.pem"} {
+		all = append(all, distro.Leaf{Path: path.Join(l.DataDir, "kubelet/pki", name), Watched: true})
+	}
+	return all
+}

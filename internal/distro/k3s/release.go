@@ -1,0 +1,64 @@
+package k3s
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+)
+
+// Release is a version of k3s or RKE2. The two share their numbers.
+type Release struct{ minor, patch int }
+
+var versionNumber = regexp.MustCompile(`\bv1\.(\d{1,4})\.(\d{1,4})\b`)
+
+// ParseRelease finds the release in text such as the output of `k3s --version`.
+func ParseRelease(text string) (Release, bool) {
+	found := versionNumber.FindStringSubmatch(text)
+	if found == nil {
+		return Release{}, false
+	}
+	minor, _ := strconv.Atoi(found[1])
+	patch, _ := strconv.Atoi(found[2])
+	return Release{minor, patch}, true
+}
+
+func (r Release) String() string { return fmt.Sprintf("v1.%d.%d", r.minor, r.patch) }
+
+// fix is the first release of each minor line that has a change, oldest line
+// first. Later lines have it from their start.
+type fix []Release
+
+var (
+	tokenRotation      = fix{{25, 15}, {26, 10}, {27, 7}, {28, 3}}
+	soundRotateCA      = fix{{28, 15}, {29, 10}, {30, 6}, {31, 2}}
+	bootstrapFromStore = fix{{29, 15}, {30, 11}, {31, 7}, {32, 3}}
+)
+
+// check fails with the upgrade to make if r lacks the fix.
+func (f fix) check(r Release, otherwise string) error {
+	for _, first := range f {
+		if r.minor < first.minor || r.minor == first.minor && r.patch < first.patch {
+			return fmt.Errorf("in %s %s; upgrade every server to %s or later", r, otherwise, first)
+		}
+		if r.minor == first.minor {
+			break
+		}
+	}
+	return nil
+}
+
+// CheckTokenRotation fails if r cannot rotate the server token.
+func (r Release) CheckTokenRotation() error {
+	return tokenRotation.check(r, "the server token cannot be rotated")
+}
+
+// CheckRotateCA fails if rotate-ca would harm a cluster on r, or do nothing.
+// peers is set if servers take their bootstrap data from each other.
+func (r Release) CheckRotateCA(peers bool) error {
+	if peers {
+		if err := bootstrapFromStore.check(r, "a restarting server takes its CAs from a peer's disk, so rotate-ca has no effect or corrupts the stored passwords"); err != nil {
+			return err
+		}
+	}
+	return soundRotateCA.check(r, "rotate-ca is missing, refuses a partial change, or corrupts the stored passwords so that no server starts again")
+}

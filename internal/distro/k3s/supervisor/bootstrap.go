@@ -1,0 +1,69 @@
+package supervisor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Files is bootstrap data, by path below the server directory.
+type Files map[string]pki.Secret
+
+// Paths of the bootstrap files that rotate-ca cannot replace.
+const (
+	Passwd           = "cred/passwd"
+	IPSecKey         = "cred/ipsec.psk"
+	EncryptionConfig = "cred/encryption-config.json"
+	EncryptionState  = "cred/encryption-state.json"
+)
+
+// names has each file's key in the JSON that servers exchange.
+var names = map[string]string{
+	"tls/server-ca.crt": "ServerCA", "tls/server-ca.key": "ServerCAKey",
+	"tls/client-ca.crt": "ClientCA", "tls/client-ca.key": "ClientCAKey",
+	"tls/request-header-ca.crt": "RequestHeaderCA", "tls/request-header-ca.key": "RequestHeaderCAKey",
+	"tls/etcd/server-ca.crt": "ETCDServerCA", "tls/etcd/server-ca.key": "ETCDServerCAKey",
+	"tls/etcd/peer-ca.crt": "ETCDPeerCA", "tls/etcd/peer-ca.key": "ETCDPeerCAKey",
+	"tls/service.key": "ServiceKey",
+	Passwd:            "PasswdFile", IPSecKey: "IPSECKey", EncryptionConfig: "EncryptionConfig", EncryptionState: "EncryptionHash",
+}
+
+// ReadFiles returns the bootstrap files that read finds. It gives "" for a missing one.
+func ReadFiles(read func(path string) (string, error)) (Files, error) {
+	files := Files{}
+	for path := range names {
+		text, err := read(path)
+		if err != nil {
+			return nil, err
+		}
+		if text != "" {
+			files[path] = pki.NewSecret(text)
+		}
+	}
+	return files, nil
+}
+
+type bootstrap map[string]bootstrapFile
+
+type bootstrapFile struct {
+	Timestamp time.Time
+	Content   []byte
+}
+
+func (b bootstrap) files() Files {
+	files, _ := ReadFiles(func(path string) (string, error) { return string(b[names[path]].Content), nil })
+	return files
+}
+
+func (f Files) bootstrap(stamp time.Time) (bootstrap, error) {
+	data := bootstrap{}
+	for path, content := range f {
+		name, known := names[path]
+		if !known {
+			return nil, fmt.Errorf("%s is not a bootstrap file", path)
+		}
+		data[name] = bootstrapFile{stamp, []byte(content.Reveal())}
+	}
+	return data, nil
+}

@@ -1,0 +1,225 @@
+// Package supervisor calls the endpoints that a k3s or RKE2 server offers to
+// nodes. Passwords and keys travel in HTTPS requests, never in a process's arguments.
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Errors that callers branch on.
+var (
+	// ErrRefused means that the server does not accept the password.
+	ErrRefused = errors.New("the password is refused")
+	// ErrNoBootstrap means that the server's datastore is not embedded etcd.
+	ErrNoBootstrap = errors.New("the server does not hand out bootstrap data")
+)
+
+// User is one of the two accounts that a server has.
+type User string
+
+// The users. A server's password does not open an agent's endpoints.
+const (
+	Server User = "server"
+	Agent  User = "node"
+)
+
+const (
+	probeTimeout  = 15 * time.Second
+	changeTimeout = time.Minute
+	maxAnswer     = 4 << 20
+)
+
+// Client calls one address. Every answer describes one server process, so
+// behind a balancer two answers may disagree. Close it after use.
+type Client struct {
+	URL     string
+	program string
+	http    *http.Client
+}
+
+// ParseURL checks the address of a server and returns it without a trailing slash.
+func ParseURL(text string) (string, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery+u.Fragment != "" || u.Path != "" && u.Path != "/" {
+		return "", errors.New("a server's address has the form https://HOST:PORT, with no user, path or query")
+	}
+	return "https://" + u.Host, nil
+}
+
+// New returns a client for program ("k3s" or "rke2") that trusts only roots.
+func New(program, address string, roots *x509.CertPool) *Client {
+	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12, VerifyConnection: func(state tls.ConnectionState) error {
+		// The same CA signs each kubelet's certificate, for whatever addresses
+		// the node reports. Only the organisation tells a server from an agent.
+		if subject := state.PeerCertificates[0].Subject; !slices.Contains(subject.Organization, program) {
+			return fmt.Errorf("the certificate %q is not that of a %s server", subject, program)
+		}
+		return nil
+	}}
+	return &Client{URL: address, program: program, http: &http.Client{
+		Transport:     &http.Transport{TLSClientConfig: config},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}
+}
+
+// Close ends the client's connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Ping succeeds once the server has started.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := c.call(ctx, request{path: "/ping"})
+	return err
+}
+
+// ServerCA returns the server CA file that the server started with.
+func (c *Client) ServerCA(ctx context.Context) (string, error) {
+	body, err := c.call(ctx, request{path: "/cacerts"})
+	return string(body), err
+}
+
+// ClientCA returns the server's client CA file.
+func (c *Client) ClientCA(ctx context.Context, agentPassword pki.Secret) (string, error) {
+	body, err := c.call(ctx, request{path: c.route("client-ca.crt"), user: Agent, password: agentPassword})
+	return string(body), err
+}
+
+// APIServers returns the host and port of every API server that is up.
+func (c *Client) APIServers(ctx context.Context, agentPassword pki.Secret) (addresses []string, err error) {
+	return addresses, c.decode(ctx, request{path: c.route("apiservers"), user: Agent, password: agentPassword}, &addresses)
+}
+
+// Accepted returns the first of candidates that the server accepts for user, or
+// fails with ErrRefused.
+func (c *Client) Accepted(ctx context.Context, user User, candidates []pki.Secret) (pki.Secret, error) {
+	// Rotating the token takes PUT, so a GET that is let in does nothing.
+	probe := request{path: c.route("token"), user: user, also: []int{http.StatusMethodNotAllowed, http.StatusNotFound}}
+	if user == Agent {
+		probe = request{path: c.route("client-ca.crt"), user: user}
+	}
+	for i, password := range candidates {
+		if password.IsZero() || slices.ContainsFunc(candidates[:i], password.Equal) {
+			continue
+		}
+		probe.password = password
+		if _, err := c.call(ctx, probe); !errors.Is(err, ErrRefused) {
+			return password, err
+		}
+	}
+	return pki.Secret{}, fmt.Errorf("%s, as user %q: %w", c.URL, user, ErrRefused)
+}
+
+// Bootstrap returns the datastore's bootstrap data. Between a token rotation and
+// its own restart the server cannot read that, and silently answers from disk.
+func (c *Client) Bootstrap(ctx context.Context, password pki.Secret) (Files, error) {
+	var data bootstrap
+	err := c.decode(ctx, request{path: c.route("server-bootstrap"), user: Server, password: password}, &data)
+	if answer, ok := errors.AsType[*statusError](err); ok && answer.code == http.StatusBadRequest {
+		return nil, ErrNoBootstrap
+	}
+	return data.files(), err
+}
+
+// RotateCA makes the server save its disk to the datastore, with files in place
+// of its own. It never forces. A server whose own copy of a file is newer than
+// stamp will not start again.
+func (c *Client) RotateCA(ctx context.Context, password pki.Secret, files Files, stamp time.Time) error {
+	data, err := files.bootstrap(stamp)
+	if err == nil {
+		_, err = c.call(ctx, request{path: c.route("cert/cacerts?force=false"), user: Server, password: password, put: data})
+	}
+	return err
+}
+
+// RotateToken makes the server encrypt the datastore's bootstrap data with next
+// and save its disk there. It goes on accepting only password until it restarts.
+func (c *Client) RotateToken(ctx context.Context, password, next pki.Secret) error {
+	// Older releases write a bad one to disk before they reject it.
+	if err := identity.ValidatePassword(next); err != nil {
+		return err
+	}
+	_, err := c.call(ctx, request{path: c.route("token"), user: Server, password: password, put: map[string]string{"newToken": next.Reveal()}})
+	return err
+}
+
+type request struct {
+	path     string
+	user     User
+	password pki.Secret
+	// put is the body, if this is a PUT.
+	put any
+	// also has the statuses that count as success beside 2xx.
+	also []int
+}
+
+type statusError struct {
+	code int
+	text string
+}
+
+func (e *statusError) Error() string { return e.text }
+
+func (c *Client) route(name string) string { return "/v1-" + c.program + "/" + name }
+
+func (c *Client) decode(ctx context.Context, r request, into any) error {
+	body, err := c.call(ctx, r)
+	if err == nil && json.Unmarshal(body, into) != nil {
+		// The decoder's message can quote a key.
+		err = fmt.Errorf("%s%s did not answer with the JSON that %s sends", c.URL, r.path, c.program)
+	}
+	return err
+}
+
+func (c *Client) call(ctx context.Context, r request) ([]byte, error) {
+	method, timeout, body := http.MethodGet, probeTimeout, []byte(nil)
+	if r.put != nil {
+		var err error
+		if body, err = json.Marshal(r.put); err != nil {
+			return nil, err
+		}
+		method, timeout = http.MethodPut, changeTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, method, c.URL+r.path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if r.user != "" {
+		req.SetBasicAuth(string(r.user), r.password.Reveal())
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
+	switch code := resp.StatusCode; {
+	case err != nil:
+		return nil, fmt.Errorf("reading from %s: %w", c.URL, err)
+	case code/100 == 2, slices.Contains(r.also, code):
+		return answer, nil
+	case code == http.StatusUnauthorized:
+		return nil, fmt.Errorf("%s, as user %q: %w", c.URL, r.user, ErrRefused)
+	}
+	var status struct{ Message string }
+	_ = json.Unmarshal(answer, &status) // the code will do
+	text := fmt.Sprintf("%s%s answered %d %.200q", c.URL, r.path, resp.StatusCode, status.Message)
+	if resp.StatusCode == http.StatusInternalServerError {
+		text += "; the reason is in that server's log, under this ID"
+	}
+	return nil, &statusError{resp.StatusCode, text}
+}

@@ -1,0 +1,79 @@
+// Package k0snode is a k0s node as package member sees it.
+package k0snode
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/url"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/member"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Machine implements member.Machine.
+type Machine struct {
+	facts member.Facts
+}
+
+// Open reads the node whose data is in dataDir. hostname names it if nothing better does.
+func Open(h host.Host, dataDir, hostname string) (*Machine, error) {
+	layout := k0s.Layout{DataDir: dataDir}
+	controller := layout.IsController(h.Disk)
+	facts := member.Facts{
+		Seat: kube.Seat{Name: hostname}, Distribution: identity.K0s, Agent: !controller, Service: k0s.Service(controller), Backdate: k0s.Backdate,
+	}
+	if !controller {
+		// A kubelet renews its own certificates, so there is nothing to restart for.
+		facts.Leaves = layout.Leaves(false, "")
+		return &Machine{facts}, nil
+	}
+	text, err := h.ReadIfPresent(layout.AdminConfig())
+	if err != nil {
+		return nil, err
+	}
+	api, err := url.Parse(cmp.Or(distro.KubeconfigServer(text), "https://localhost:6443"))
+	if err != nil {
+		return nil, errors.New(layout.AdminConfig() + " names no valid server; k0s writes it anew at its next start")
+	}
+	facts.Address, facts.APIs = net.JoinHostPort(api.Hostname(), cmp.Or(api.Port(), "443")), []string{api.String()}
+	facts.StartMark, facts.Leaves, facts.Presence = layout.AdminConfig(), layout.Leaves(true, facts.Address), k0s.ControllerLeases
+	facts.Access = kube.Access{CA: layout.PKI("ca.crt"), Certificate: layout.PKI("admin.crt"), Key: layout.PKI("admin.key")}
+	// A controller has no Node. Its etcd peer address is its own, and the others can reach it.
+	peer, _ := h.Read(leaves.Locate(h, layout.PKI("etcd/peer.crt")))
+	if certs, err := pki.ParseCertificates(peer); err == nil && net.ParseIP(certs[0].Subject.CommonName) != nil {
+		facts.Name = certs[0].Subject.CommonName
+		facts.API = "https://" + net.JoinHostPort(facts.Name, cmp.Or(api.Port(), "443"))
+	}
+	return &Machine{facts}, nil
+}
+
+// Facts implements member.Machine.
+func (m *Machine) Facts() member.Facts { return m.facts }
+
+// Ready is the test that k0s itself makes.
+func (*Machine) Ready(ctx context.Context, api kube.Client) error { return api.Ready(ctx) }
+
+// Observe leaves the view without a goal, so that only leaves are renewed.
+func (*Machine) Observe(context.Context, *rollout.View, *fetch.Material, kube.Roster) ([]status.Item, error) {
+	return nil, nil
+}
+
+// Configure implements member.Machine. A view without a goal never leads here.
+func (*Machine) Configure(rollout.Config) error { return errors.ErrUnsupported }
+
+// Submit implements member.Machine. A view without a goal never leads here.
+func (*Machine) Submit(context.Context, rollout.Round) error { return errors.ErrUnsupported }
+
+// Prime implements member.Machine. To set the leaves aside is all that k0s needs.
+func (*Machine) Prime() error { return nil }

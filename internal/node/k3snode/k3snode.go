@@ -1,0 +1,180 @@
+// Package k3snode is a k3s or RKE2 node as package member sees it, and what
+// install asks of a cluster that is already running.
+package k3snode
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/member"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Machine implements member.Machine.
+type Machine struct {
+	host     host.Host
+	profile  profile.Profile
+	config   k3s.Config
+	hostname string
+
+	// What Observe found, for the effects that follow it.
+	stored   *fetch.Material
+	disk     supervisor.Files
+	next     supervisor.Files
+	password pki.Secret
+}
+
+// Open reads the configuration of the node that p describes. Its role is found
+// on disk if p has none.
+func Open(h host.Host, p profile.Profile, hostname string) (*Machine, error) {
+	var err error
+	if p.Role == "" {
+		if p.Role, err = detectRole(h, p); err != nil {
+			return nil, err
+		}
+	}
+	m := &Machine{host: h, profile: p, hostname: hostname}
+	m.config, err = k3s.LoadConfig(h.Disk, p.Distribution, m.isServer(), p.DataDir)
+	return m, err
+}
+
+// detectRole does not go by the server directory alone, which an agent may have
+// left over. Restarting an agent renews nothing in there.
+func detectRole(h host.Host, p profile.Profile) (identity.Role, error) {
+	config, err := k3s.LoadConfig(h.Disk, p.Distribution, false, p.DataDir)
+	if err != nil {
+		return "", err
+	}
+	unit := func(server bool) bool {
+		name := config.Service(server)
+		return h.Exists("/etc/systemd/system/"+name+".service") || h.Exists("/etc/init.d/"+name) ||
+			h.Exists("/etc/systemd/system/multi-user.target.wants/"+name+".service")
+	}
+	// A server's start rewrites both marks, an agent's only its own.
+	asServer, serverErr := h.Stat(config.StartMark(true))
+	asAgent, agentErr := h.Stat(config.StartMark(false))
+	agent := false
+	switch {
+	case !h.Exists(config.TLS("server-ca.key")):
+		agent = true
+	case unit(false) != unit(true):
+		agent = unit(false)
+	case agentErr == nil && serverErr == nil:
+		agent = asAgent.ModTime().Sub(asServer.ModTime()) > pki.Day
+	case agentErr == nil:
+		agent = !config.ServerHasRun(h.Disk) && config.Get("server") != ""
+	}
+	if agent {
+		return identity.RoleAgent, nil
+	}
+	return identity.RoleServer, nil
+}
+
+// Role is the node's role, as given or as found.
+func (m *Machine) Role() identity.Role { return m.profile.Role }
+
+func (m *Machine) isServer() bool { return m.profile.Role == identity.RoleServer }
+
+// Facts implements member.Machine.
+func (m *Machine) Facts() member.Facts {
+	c, server := m.config, m.isServer()
+	facts := member.Facts{
+		Seat:         kube.Seat{Name: m.name(), Port: c.APIPort(), Nodes: true},
+		Distribution: c.Distribution, Agent: !server, Service: c.Service(server),
+		StartMark: c.StartMark(server), Leaves: c.Leaves(server), Backdate: time.Hour,
+	}
+	if !server {
+		kubeconfig, _ := m.host.Read(c.Agent("kubelet.kubeconfig")) // absent until it has joined
+		facts.Address, facts.APIs = c.KubeletAddress(), []string{cmp.Or(distro.KubeconfigServer(kubeconfig), c.Get("server"))}
+		facts.Access = kube.Access{CA: c.Agent("server-ca.crt"), Certificate: c.Agent("client-kubelet.crt"), Key: c.Agent("client-kubelet.key")}
+		return facts
+	}
+	facts.Address, facts.APIs, facts.Nodeless = c.SupervisorAddress(), []string{"https://" + c.APIAddress()}, c.Is("disable-agent")
+	if join := c.Get("server"); join != "" {
+		facts.APIs = append(facts.APIs, m.apiOf(join))
+	}
+	if address := c.BindAddress(); (address != "" || facts.Nodeless) && !c.Is("disable-apiserver") {
+		if address, _, _ = strings.Cut(cmp.Or(address, c.Get("advertise-address"), c.Get("node-ip")), ","); address != "" {
+			facts.API = "https://" + net.JoinHostPort(address, c.APIPort())
+		}
+	}
+	facts.Access = kube.Access{CA: c.TLS("server-ca.crt"), Certificate: c.TLS("client-admin.crt"), Key: c.TLS("client-admin.key")}
+	// A passwd that k3s rewrote from its configuration stops the next start. A
+	// missing one is taken from the datastore.
+	facts.Aside = []string{c.Server(supervisor.Passwd)}
+	return facts
+}
+
+// apiOf returns the URL of the Kubernetes API beside a supervisor.
+func (m *Machine) apiOf(url string) string {
+	if host, cut := strings.CutSuffix(strings.TrimSuffix(url, "/"), ":9345"); cut && m.config.Distribution == identity.RKE2 {
+		return host + ":" + m.config.APIPort()
+	}
+	return url
+}
+
+// name is that of the Node, which the kubelet's certificate knows best.
+func (m *Machine) name() string {
+	if certs := m.certificates(m.config.Agent("client-kubelet.crt")); certs != nil {
+		if name, found := strings.CutPrefix(certs[0].Subject.CommonName, "system:node:"); found {
+			return name
+		}
+	}
+	return strings.ToLower(cmp.Or(m.config.Get("node-name"), m.hostname))
+}
+
+// certificates gives nil for a file that is missing or damaged.
+func (m *Machine) certificates(name string) []*x509.Certificate {
+	text, _ := m.host.Read(name)
+	certs, _ := pki.ParseCertificates(text)
+	return certs
+}
+
+// local returns a client of this server's own supervisor.
+func (m *Machine) local() *supervisor.Client {
+	return supervisor.New(m.config.Program(), "https://"+m.config.SupervisorAddress(), pki.Pool(m.certificates(m.config.TLS("server-ca.crt"))...))
+}
+
+// Ready implements member.Machine. An agent is ready once its kubelet listens.
+func (m *Machine) Ready(ctx context.Context, api kube.Client) error {
+	if !m.isServer() {
+		return nil
+	}
+	client := m.local()
+	defer client.Close()
+	if err := client.Ping(ctx); err != nil || m.config.Is("disable-apiserver") {
+		return err
+	}
+	return api.Ready(ctx)
+}
+
+// Observe implements member.Machine.
+func (m *Machine) Observe(ctx context.Context, view *rollout.View, stored *fetch.Material, roster kube.Roster) ([]status.Item, error) {
+	m.stored = stored
+	if m.isServer() {
+		return m.observeServer(ctx, view, roster)
+	}
+	return m.observeAgent(ctx, view)
+}
+
+// Prime implements member.Machine. Nothing else renews the listener's certificate, not even a new CA.
+func (m *Machine) Prime() error {
+	if !m.isServer() {
+		return nil
+	}
+	return m.host.Update(host.File{Path: m.config.ListenerTrigger(), Mode: 0o600})
+}

@@ -1,0 +1,113 @@
+package k3snode
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/journal"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/member"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Rescue is what a server that has run needs before its next start.
+type Rescue struct {
+	Tokens Tokens
+	// Journal is nil if it stays as it is.
+	Journal *journal.Journal
+	// Remove is a file that could stop the start, or "".
+	Remove string
+}
+
+// peerPatience bounds the questions to other servers, which may all be down too.
+const peerPatience = 15 * time.Second
+
+// BeforeStart readies a server that may have gone down in the middle of a
+// rotation. It works without the store, whose records are then nil, and changes
+// nothing for a server that is running.
+func (m *Machine) BeforeStart(ctx context.Context, stored fetch.Material, tokens Tokens) (Rescue, error) {
+	rescue := Rescue{Tokens: tokens}
+	j, err := journal.Load(m.host)
+	if err != nil {
+		return rescue, err
+	}
+	server, agent := stored.ServerToken, stored.AgentToken
+	configured := j.GenerationOf(identity.TokenPassword(tokens.Own), server)
+	inRound := j.Memory.Round != "" || j.Memory.Passwords != nil
+	rotated := server == nil || server.Generation > 1 || agent.Generation > 1 || agent.Pending || stored.Trust.Generation > 1
+	// A server that nothing of ours has led into a rotation is left as it is.
+	involved := m.host.Exists(journal.Path) || m.profile.Join != "" || m.config.Get("datastore-endpoint") != ""
+	if !involved || !inRound && !rotated || member.Listening(ctx, m.config.SupervisorAddress()) {
+		return rescue, nil
+	}
+	// Were cred left empty, k3s would make new CAs.
+	if passwd := m.config.Server(supervisor.Passwd); m.host.Exists(passwd) && m.host.Exists(m.config.Server(supervisor.IPSecKey)) {
+		rescue.Remove = passwd
+	}
+	if configured == 0 {
+		return rescue, nil
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	defer cancel()
+	written, _ := m.host.Read(m.config.Server("token")) // only a hint
+	start := rollout.Start{Configured: configured, Written: j.GenerationOf(identity.TokenPassword(pki.NewSecret(written)), server)}
+	if inRound || server != nil && server.Generation > configured {
+		start.Record = m.record(ctx, j, stored)
+	}
+	generation, memory := j.Memory.ChoosePassword(start)
+	hash := tokens.hash()
+	if inRound || start.Record != nil || m.config.Is("disable-etcd") {
+		hash = m.peerHash(ctx, hash)
+	}
+	if password := j.Password(generation, server); !password.IsZero() && (generation != configured || hash != tokens.hash()) {
+		if rescue.Tokens.Own = password; hash != "" {
+			rescue.Tokens.Own = identity.SecureToken(identity.KindServerToken, hash, password)
+		}
+	}
+	if memory.Passwords != nil || j.Memory.Passwords != nil {
+		j.Remember(memory, server)
+		rescue.Journal = &j
+	}
+	return rescue, nil
+}
+
+// record asks the other servers for the shared record, with this one's credentials.
+func (m *Machine) record(ctx context.Context, j journal.Journal, stored fetch.Material) *rollout.Record {
+	facts := m.Facts()
+	api, err := kube.New(m.host, "", facts.Access)
+	if err != nil {
+		return nil
+	}
+	for _, url := range slices.Concat(facts.APIs[1:], j.Peers) {
+		if lock, err := api.At(url).ReadLock(ctx); err == nil && (stored.CA == nil || lock.Lineage == lineage(&stored)) {
+			return &lock.Record
+		}
+	}
+	return nil
+}
+
+// peerHash returns the hash of the CA at the join address, or else fallback. A
+// server that pins another cannot ask that peer for the bootstrap data.
+func (m *Machine) peerHash(ctx context.Context, fallback string) string {
+	url, err := supervisor.ParseURL(m.config.Get("server"))
+	if err != nil {
+		return fallback
+	}
+	client := supervisor.New(m.config.Program(), url, pki.Pool(m.certificates(m.config.TLS("server-ca.crt"))...))
+	defer client.Close()
+	bundle, err := client.ServerCA(ctx)
+	if err != nil {
+		return fallback
+	}
+	hash, err := pki.CAHash(bundle, time.Now())
+	if err != nil {
+		return fallback
+	}
+	return hash
+}

@@ -1,0 +1,152 @@
+// Package kube is how nodes agree through the Kubernetes API: one Lease that is
+// both the lock and the shared record, a Lease in which each server reports,
+// and an annotation on each agent's Node.
+//
+// An agent's kubelet certificate can write that annotation and nothing else of
+// this. It cannot give its Node a server's label, so all that an agent can do
+// is hold back a retirement, or be cut off by one.
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+const (
+	requestTimeout = 15 * time.Second
+	// pageSize keeps a large cluster's Nodes from filling the memory.
+	pageSize = "50"
+)
+
+// codecs knows only the Status in which the API reports an error. The typed
+// clients and their scheme would double the program's size.
+var codecs = func() runtime.NegotiatedSerializer {
+	scheme := runtime.NewScheme()
+	scheme.AddUnversionedTypes(schema.GroupVersion{Version: "v1"}, &metav1.Status{})
+	return serializer.NewCodecFactory(scheme).WithoutConversion()
+}()
+
+// Access is the files with which a node reaches the API.
+type Access struct{ CA, Certificate, Key string }
+
+// Client calls one API server.
+type Client struct {
+	URL  string
+	http *http.Client
+}
+
+// New returns a client with the credentials as they are now. Make another after a restart.
+func New(h host.Host, url string, access Access) (Client, error) {
+	var texts [3]string
+	for i, name := range []string{access.CA, access.Certificate, access.Key} {
+		var err error
+		if texts[i], err = h.Read(leaves.Locate(h, name)); err != nil {
+			return Client{}, err
+		}
+	}
+	roots, err := pki.ParseCertificates(texts[0])
+	if err != nil {
+		return Client{}, fmt.Errorf("%s: %w", access.CA, err)
+	}
+	pair, err := tls.X509KeyPair([]byte(texts[1]), []byte(texts[2]))
+	if err != nil {
+		return Client{}, fmt.Errorf("%s: %w", access.Certificate, err)
+	}
+	return NewWith(url, pki.Pool(roots...), pair), nil
+}
+
+// NewWith is New for credentials that are not on disk.
+func NewWith(url string, roots *x509.CertPool, pair tls.Certificate) Client {
+	config := &tls.Config{
+		RootCAs: roots, MinVersion: tls.VersionTLS12,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil },
+	}
+	// No connection is kept, as servers restart under it.
+	return Client{url, &http.Client{Timeout: requestTimeout, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}}
+}
+
+// At returns a client of another API server.
+func (c Client) At(url string) Client {
+	c.URL = url
+	return c
+}
+
+// Ready succeeds if the API server is ready, which includes its datastore.
+func (c Client) Ready(ctx context.Context) error {
+	err := c.call(ctx, http.MethodGet, "/readyz", nil, nil, nil)
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return fmt.Errorf("%s/readyz answers %d", c.URL, status.ErrStatus.Code)
+	}
+	return err
+}
+
+func (c Client) call(ctx context.Context, method, path string, query map[string]string, body, into any) error {
+	client, err := rest.UnversionedRESTClientForConfigAndClient(&rest.Config{
+		Host: c.URL, QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},
+		ContentConfig: rest.ContentConfig{NegotiatedSerializer: codecs},
+	}, c.http)
+	if err != nil {
+		return err
+	}
+	request := client.Verb(method).AbsPath(path).MaxRetries(0).SetHeader("User-Agent", "k3spki")
+	for name, value := range query {
+		request.Param(name, value)
+	}
+	if body != nil {
+		data, err := json.Marshal(body)
+		if err != nil {
+			return err
+		}
+		contentType := runtime.ContentTypeJSON
+		if method == http.MethodPatch {
+			contentType = string(types.MergePatchType)
+		}
+		request.SetHeader("Content-Type", contentType).Body(data)
+	}
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil || into == nil {
+		return err
+	}
+	answer, _ := result.Raw()
+	return json.Unmarshal(answer, into)
+}
+
+// list calls visit for each object until it returns false.
+func list[T any](ctx context.Context, c Client, path, selector string, visit func(T) bool) error {
+	query := map[string]string{"limit": pageSize, "labelSelector": selector}
+	for {
+		var page struct {
+			Metadata metav1.ListMeta
+			Items    []T
+		}
+		if err := c.call(ctx, http.MethodGet, path, query, nil, &page); err != nil {
+			return fmt.Errorf("listing %s: %w", path, err)
+		}
+		for _, item := range page.Items {
+			if !visit(item) {
+				return nil
+			}
+		}
+		if query["continue"] = page.Metadata.Continue; query["continue"] == "" {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,155 @@
+// Package leaves reads a node's own certificates, from its disk and from
+// handshakes, and says when each falls due.
+package leaves
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Leaf is a certificate that was found.
+type Leaf struct {
+	distro.Leaf
+
+	Cert    *x509.Certificate
+	RenewAt time.Time
+	// Superseded is set if the first certificate of its CA file did not sign it.
+	Superseded bool
+	// Served is set if it was seen in a handshake.
+	Served bool
+}
+
+// Authority is a CA file that signs some of a node's leaves.
+type Authority struct {
+	Path   string
+	Bundle []*x509.Certificate
+}
+
+// Inventory is all that was found.
+type Inventory struct {
+	Leaves      []Leaf
+	Authorities []Authority
+	// Damaged has an error for each file that cannot be read.
+	Damaged []error
+}
+
+// Reader reads one node's certificates.
+type Reader struct {
+	Host   host.Host
+	Window pki.RenewalWindow
+	// Backdate is how long before its issue the distribution starts a leaf's life.
+	Backdate time.Duration
+}
+
+// Read returns those of wanted that exist, also if they have been set aside.
+func (r Reader) Read(ctx context.Context, wanted []distro.Leaf, now time.Time) Inventory {
+	var found Inventory
+	bundles := map[string][]*x509.Certificate{}
+	for _, spec := range wanted {
+		bundle, known := bundles[spec.CA]
+		if !known && spec.CA != "" {
+			if bundle, _ = r.certificates(spec.CA, &found); bundle != nil {
+				found.Authorities = append(found.Authorities, Authority{spec.CA, bundle})
+			}
+			bundles[spec.CA] = bundle
+		}
+		var served *x509.Certificate
+		if spec.Address != "" {
+			served, _ = Handshake(ctx, spec.Address) // health is judged elsewhere
+		}
+		chain, written := r.certificates(Locate(r.Host, spec.Path), &found)
+		if chain != nil {
+			leaf := r.describe(spec, chain, bundle, written)
+			leaf.Served = chain[0].Equal(served)
+			found.Leaves = append(found.Leaves, leaf)
+		}
+		if spec.Cached && served != nil && (chain == nil || !chain[0].Equal(served)) {
+			spec.Path = "https://" + spec.Address
+			leaf := r.describe(spec, []*x509.Certificate{served}, bundle, now)
+			leaf.Served = true
+			found.Leaves = append(found.Leaves, leaf)
+		}
+	}
+	return found
+}
+
+func (r Reader) certificates(name string, into *Inventory) ([]*x509.Certificate, time.Time) {
+	text, err := r.Host.Read(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, time.Time{}
+	}
+	var certs []*x509.Certificate
+	if err == nil {
+		if strings.HasSuffix(name, ".json") {
+			var secret struct{ Data map[string][]byte }
+			_ = json.Unmarshal([]byte(text), &secret) // it then holds no certificate
+			text = string(secret.Data["tls.crt"])
+		}
+		if certs, err = pki.ParseCertificates(text); err != nil {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if err != nil {
+		into.Damaged = append(into.Damaged, err)
+		return nil, time.Time{}
+	}
+	info, err := r.Host.Stat(name)
+	if err != nil {
+		return certs, time.Time{}
+	}
+	return certs, info.ModTime()
+}
+
+func (r Reader) describe(spec distro.Leaf, chain, bundle []*x509.Certificate, written time.Time) Leaf {
+	cert := chain[0]
+	leaf := Leaf{Leaf: spec, Cert: cert, RenewAt: r.Window.RenewAt(cert, cert.NotBefore)}
+	if bundle != nil && !pki.Issued(bundle[0], cert) {
+		if spec.MayBeOwn && !bytes.Equal(cert.RawIssuer, bundle[0].RawSubject) {
+			leaf.Watched = true
+		} else {
+			leaf.Superseded = true
+		}
+	}
+	if !written.After(cert.NotBefore) || !written.Before(cert.NotAfter) {
+		return leaf
+	}
+	// Older releases of k3s give a leaf the start date of its CA.
+	inherited := false
+	for _, issuers := range [][]*x509.Certificate{chain[1:], bundle} {
+		for _, issuer := range issuers {
+			inherited = inherited || issuer.NotBefore.Equal(cert.NotBefore) && bytes.Equal(issuer.RawSubject, cert.RawIssuer)
+		}
+	}
+	// A short leaf that is backdated would otherwise be due almost at birth.
+	backdated := (written.Sub(cert.NotBefore) - r.Backdate).Abs() < 90*time.Second
+	if inherited || backdated && r.Backdate > cert.NotAfter.Sub(cert.NotBefore)/10 {
+		leaf.RenewAt = r.Window.RenewAt(cert, written)
+	}
+	return leaf
+}
+
+// Handshake returns the certificate that address serves, whether or not it is
+// valid. Nothing is sent over the connection.
+func Handshake(ctx context.Context, address string) (*x509.Certificate, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // an expired or foreign certificate is what is looked for
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0], nil
+}

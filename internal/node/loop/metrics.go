@@ -1,0 +1,107 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("k3spki_"+name, help, labels, nil)
+}
+
+var (
+	expiryDesc   = describe("certificate_expiry_timestamp_seconds", "When a leaf or a CA expires.", "path", "kind")
+	renewalDesc  = describe("certificate_renewal_timestamp_seconds", "When a leaf falls due.", "path")
+	lagDesc      = describe("generation_lag", "Generations by which this node is behind the store.", "item")
+	stateDesc    = describe("state", "1 for the state that the node is in.", "state")
+	lookDesc     = describe("last_look_timestamp_seconds", "When the node was last observed.")
+	failuresDesc = describe("failures_total", "Steps that failed.")
+	restartsDesc = describe("restarts_total", "Restarts of the service that were decided on.")
+)
+
+// Metrics shows the last outlook to Prometheus. A nil Metrics records nothing.
+type Metrics struct {
+	mu                 sync.Mutex
+	outlook            Outlook
+	at                 time.Time
+	failures, restarts float64
+}
+
+func (m *Metrics) observe(outlook Outlook) {
+	if m == nil {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.outlook, m.at = outlook, time.Now(); outlook.Restarts {
+		m.restarts++
+	}
+}
+
+func (m *Metrics) failed() {
+	if m == nil {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.failures++
+}
+
+// Describe implements prometheus.Collector.
+func (*Metrics) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (m *Metrics) Collect(out chan<- prometheus.Metric) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	out <- prometheus.MustNewConstMetric(failuresDesc, prometheus.CounterValue, m.failures)
+	out <- prometheus.MustNewConstMetric(restartsDesc, prometheus.CounterValue, m.restarts)
+	if m.at.IsZero() {
+		return
+	}
+	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
+		if metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...); err == nil {
+			out <- metric
+		}
+	}
+	gauge(lookDesc, m.at.Unix())
+	for verdict := rollout.Settled; verdict <= rollout.Act; verdict++ {
+		gauge(stateDesc, map[bool]int64{true: 1}[verdict == m.outlook.Verdict], verdict.String())
+	}
+	for _, leaf := range m.outlook.Report.Certificates {
+		gauge(expiryDesc, leaf.NotAfter.Unix(), leaf.Path, "leaf")
+		gauge(renewalDesc, leaf.RenewAt.Unix(), leaf.Path)
+	}
+	for _, ca := range m.outlook.Report.Authorities {
+		gauge(expiryDesc, ca.NotAfter.Unix(), ca.Path, "ca")
+	}
+	for _, item := range m.outlook.Report.Identity {
+		gauge(lagDesc, int64(item.Lag), item.Name)
+	}
+}
+
+// Serve serves /metrics on address until ctx ends. It returns once it listens.
+func (m *Metrics) Serve(ctx context.Context, address string) (net.Addr, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("serving metrics: %w", err)
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(m)
+	mux := http.NewServeMux()
+	// A compressor would take more memory than the answer is worth.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	go func() { _ = server.Serve(listener) }()
+	return listener.Addr(), nil
+}

@@ -1,0 +1,199 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// decider holds a view while its memory is brought up to date.
+type decider struct {
+	View
+
+	// record is the cluster's, or zero if that is unknown or about another identity.
+	record Record
+	// problem is why this server is not prepared for the open round.
+	problem string
+}
+
+// Decide returns a node's next step.
+func Decide(v View) Decision {
+	d := decider{View: v}
+	if v.Cluster != nil && (v.Store == nil || v.Store.Lineage == v.Cluster.Lock.Lineage) {
+		d.record = v.Cluster.Lock.Record
+	}
+	decision := d.decide()
+	decision.Tidy = d.Memory.Attempt == nil && (d.Health == Ready || v.Memory.Attempt != nil)
+	decision.Memory, decision.Report, decision.now = d.Memory, d.report(), v.Now
+	return decision
+}
+
+func (d *decider) decide() Decision {
+	d.takeStock()
+	if decision, busy := d.followUp(); busy {
+		return decision
+	}
+	// A server with an expired certificate is as good as down, and may be
+	// unable to ask anyone for leave.
+	if leaf, found := d.expired(); found {
+		return d.restart("expired", fmt.Sprintf("%s expired at %s", leaf.Path, clock(leaf.NotAfter)), d.config())
+	}
+	switch {
+	case d.Agent:
+		return d.agent()
+	case d.Health != Ready:
+		return d.revive()
+	case d.Cluster == nil:
+		return attention("no API server answers this server, so it cannot agree on anything with the others")
+	}
+	decision := d.rotate()
+	if decision.Verdict != Act {
+		if renewal := d.renew(); renewal.Verdict > decision.Verdict {
+			decision = renewal
+		}
+	}
+	if decision.Verdict != Act && d.Cluster.Lock.Holder == d.Name {
+		return d.write(d.record, "give the lease back")
+	}
+	return decision
+}
+
+// takeStock notes what a look at the node settles.
+func (d *decider) takeStock() {
+	m := &d.Memory
+	m.Stubborn = slices.DeleteFunc(slices.Clone(m.Stubborn), func(mark string) bool {
+		return !slices.ContainsFunc(d.Leaves, func(leaf Leaf) bool { return d.mark(leaf) == mark })
+	})
+	if m.Outdated != nil && *m.Outdated != d.Boot {
+		m.Outdated = nil
+	}
+	if d.Health != Ready {
+		if m.DownSince.IsZero() {
+			m.DownSince = d.Now
+		}
+		return
+	}
+	m.DownSince, m.Planned, m.Tried = time.Time{}, 0, 0
+	if m.Setback != nil && m.Setback.Goal == reviveGoal {
+		m.Setback = nil
+	}
+	if d.Cluster == nil || d.Store == nil || !d.Store.covers(d.record.Serials) {
+		return
+	}
+	passwords := []int{d.Running.ServerToken, d.Configured.ServerToken, d.datastoreToken()}
+	r := d.record.Round
+	if r != nil && r.Kind == ServerToken && r.Phase != Saved {
+		passwords = append(passwords, r.From.ServerToken, r.To.ServerToken)
+	}
+	m.Passwords = doubt(passwords)
+	if r == nil || r.ID != m.Round {
+		m.Round = ""
+	}
+}
+
+// datastoreToken is the newest server token that the datastore is known to have had.
+func (d *decider) datastoreToken() int {
+	generation := max(d.Running.ServerToken, d.record.Saved.ServerToken)
+	if d.Cluster != nil {
+		for _, peer := range d.Cluster.Peers {
+			if peer.Report != nil && peer.Ailment == "" && peer.Report.Running.ServerToken <= d.Store.ServerToken {
+				generation = max(generation, peer.Report.Running.ServerToken)
+			}
+		}
+	}
+	return generation
+}
+
+// config returns what a server's token files should hold, or nil to leave them alone.
+func (d *decider) config() *Config {
+	if d.Agent || d.Store == nil || d.Store.Foreign != "" || !d.Store.covers(d.record.Serials) || d.Configured.ServerToken == Unknown {
+		return nil
+	}
+	r := d.record.Round
+	config := Config{
+		ServerToken: max(d.Configured.ServerToken, d.datastoreToken()),
+		AgentToken:  max(d.Configured.AgentToken, d.Running.AgentToken, d.record.Saved.AgentToken),
+		Hash:        d.Hash,
+	}
+	if r != nil && r.Phase == Saved {
+		config.Hash = r.Hash
+	}
+	if config.ServerToken == 0 {
+		return nil
+	}
+	return &config
+}
+
+func (d *decider) report() *Report {
+	if d.Agent {
+		if d.Store == nil || d.Health != Ready {
+			return nil
+		}
+		return &Report{Running: State{AgentToken: max(0, d.Configured.AgentToken)}, Trust: d.trust()}
+	}
+	if d.Cluster == nil || d.Health != Ready {
+		return nil
+	}
+	report := Report{Follower: d.Follower, Problem: d.problem}
+	if d.Store == nil {
+		report.Problem = "it has no store, or cannot read it"
+		return &report
+	}
+	report.Running, report.Other, report.Trust, report.Prepared = d.Running, d.Other, d.trust(), d.Memory.Round
+	if r := d.record.Round; r != nil && d.moved(*r) {
+		report.Moved = r.ID
+	}
+	return &report
+}
+
+// trust overlooks a file that a restart left alone, which nothing can be using.
+func (d *decider) trust() string {
+	if slices.ContainsFunc(d.Leaves, func(leaf Leaf) bool {
+		return leaf.Superseded && (leaf.Served || !leaf.Optional && !d.stubborn(leaf))
+	}) {
+		return ""
+	}
+	return d.Trust
+}
+
+// write stores the record and leaves the lock free.
+func (d *decider) write(record Record, format string, args ...any) Decision {
+	if holder := d.holder(); holder != "" {
+		return waiting("%s holds the lease", holder)
+	}
+	if d.Cluster.Lock.Holder == d.Name {
+		record.ReleasedAt = d.Now
+	}
+	return Decision{Verdict: Act, Reason: fmt.Sprintf(format, args...), Lock: &Lock{Record: record}}
+}
+
+// hold returns the lock, held for longer than a restart is waited for.
+func (d *decider) hold(record Record) *Lock {
+	return &Lock{Record: record, Holder: d.Name, Expires: d.Now.Add(d.Timeout + 2*d.patience())}
+}
+
+// holder names the other server that holds the lock. One that has left the cluster does not.
+func (d *decider) holder() string {
+	if lock := d.Cluster.Lock; d.Now.Before(lock.Expires) && d.isPeer(lock.Holder) {
+		return lock.Holder
+	}
+	return ""
+}
+
+func (d *decider) isPeer(name string) bool {
+	return slices.ContainsFunc(d.Cluster.Peers, func(peer Peer) bool { return peer.Name == name })
+}
+
+func waiting(format string, args ...any) Decision {
+	return Decision{Verdict: Waiting, Reason: fmt.Sprintf(format, args...)}
+}
+
+func working(format string, args ...any) Decision {
+	return Decision{Verdict: Working, Reason: fmt.Sprintf(format, args...)}
+}
+
+func attention(format string, args ...any) Decision {
+	return Decision{Verdict: Attention, Reason: fmt.Sprintf(format, args...)}
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
