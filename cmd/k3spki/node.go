@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -10,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
@@ -132,10 +131,18 @@ func (a *app) node(cmd *cobra.Command, s *syncSettings, inherit, readOnly bool) 
 		m.Source, err = a.poller(cmd, p, s.interval, readOnly)
 		return m, err
 	case p.Distribution == identity.K0s:
-		m.Open = func() (member.Machine, error) {
-			return k0snode.Open(a.host, cmp.Or(found.DataDir, distro.DefaultDataDir(identity.K0s)), hostname)
+		if p.Role == "" {
+			if p.Role = identity.RoleAgent; (k0s.Layout{DataDir: found.DataDir}).IsController(a.host.Disk) {
+				p.Role = identity.RoleServer
+			}
 		}
-		return m, nil
+		setup, err := k0s.ReadSetup(a.host.Disk, p.Role, found.DataDir)
+		if err != nil {
+			return nil, err
+		}
+		m.Open = func() (member.Machine, error) { return k0snode.Open(a.host, setup.DataDir, hostname) }
+		m.Source, err = a.poller(cmd, p, s.interval, readOnly)
+		return m, err
 	}
 	return nil, fmt.Errorf("sync and status do not look after %s", p.Distribution)
 }

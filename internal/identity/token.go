@@ -37,6 +37,9 @@ type Password struct {
 	Since time.Time
 }
 
+// ErrSameTokens is why a cluster's two passwords may not be equal.
+var ErrSameTokens = errors.New("the agent token equals the server token, so any agent could download the CA keys; rotate one of them to another value")
+
 // Current returns the current password.
 func (t *Token) Current() pki.Secret { return t.Passwords[len(t.Passwords)-1].Text }
 

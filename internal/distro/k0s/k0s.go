@@ -1,4 +1,4 @@
-// Package k0s knows the files of a k0s node.
+// Package k0s knows the files and the join tokens of a k0s node.
 package k0s
 
 import (
@@ -38,6 +38,26 @@ func Service(controller bool) string {
 
 // AdminConfig is the administrator's kubeconfig, which every start rewrites.
 func (l Layout) AdminConfig() string { return l.PKI("admin.conf") }
+
+// KubeletConfig is a joined kubelet's kubeconfig, which embeds the CA.
+func (l Layout) KubeletConfig() string { return path.Join(l.DataDir, "kubelet.conf") }
+
+// BootstrapConfig is a kubeconfig that a worker joins with, without any flag. It
+// beats a token.
+func (l Layout) BootstrapConfig() string { return path.Join(l.DataDir, "kubelet-bootstrap.conf") }
+
+// Manifest is the file that makes the cluster accept a role's token. Its name
+// never changes, so k0s deletes the earlier token's Secret.
+func (l Layout) Manifest(role identity.Role) string {
+	name := "worker-token.yaml"
+	if role == identity.RoleServer {
+		name = "controller-token.yaml"
+	}
+	return path.Join(l.DataDir, "manifests/k3spki", name)
+}
+
+// KubeletMark is a file that every start of a kubelet rewrites.
+const KubeletMark = "/run/k0s/kubelet.pid"
 
 // Leaves lists a node's certificates. It is a fixed list: `k0s kubeconfig create`
 // leaves others in the same directory, and no restart renews those. api is where

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -140,16 +141,25 @@ func (c Config) readFiles(disk distro.Disk) error {
 	if err != nil {
 		return err
 	}
+	lost := c.DropInCopy() != "" && !slices.Contains(dropIns, c.DropIn())
+	if lost {
+		dropIns = append(dropIns, c.DropIn())
+		slices.Sort(dropIns)
+	}
 	for i, file := range append([]string{c.ConfigFile}, dropIns...) {
 		if extension := strings.ToLower(path.Ext(file)); i > 0 && extension != ".yaml" && extension != ".yml" {
 			continue
 		}
-		text, err := disk.ReadIfPresent(file)
+		source := file
+		if lost && file == c.DropIn() {
+			source = c.DropInCopy()
+		}
+		text, err := disk.ReadIfPresent(source)
 		if err != nil {
 			return err
 		}
 		if err := c.parse(file, text); err != nil {
-			return fmt.Errorf("%s: %w, so %s would not start either; correct the file", file, err, c.Program())
+			return fmt.Errorf("%s: %w, so %s would not start either; correct the file", source, err, c.Program())
 		}
 	}
 	return nil

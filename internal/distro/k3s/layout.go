@@ -72,12 +72,29 @@ func (l Layout) TLS(name string) string {
 // DropIn is the one configuration file that k3spki owns.
 func (l Layout) DropIn() string { return l.ConfigFile + ".d/90-k3spki.yaml" }
 
+// kept returns the place for a file that must outlast a reboot, which on k3os
+// nothing in /etc does.
+func (l Layout) kept(name string) string {
+	if l.Distribution == identity.K3os {
+		return path.Join("/var/lib/k3spki", name)
+	}
+	return l.etc("k3spki/" + name)
+}
+
+// DropInCopy stands for the drop-in after a reboot of k3os. It is empty elsewhere.
+func (l Layout) DropInCopy() string {
+	if l.Distribution != identity.K3os {
+		return ""
+	}
+	return l.kept(path.Base(l.DropIn()))
+}
+
 // TokenFile holds the token that this node joins with. It is not the server
 // directory's own token file, which k3s overwrites at each start.
-func (l Layout) TokenFile() string { return l.etc("k3spki/token") }
+func (l Layout) TokenFile() string { return l.kept("token") }
 
 // AgentTokenFile holds the password that a server accepts from agents.
-func (l Layout) AgentTokenFile() string { return l.etc("k3spki/agent-token") }
+func (l Layout) AgentTokenFile() string { return l.kept("agent-token") }
 
 // ServerHasRun reports whether a server has started here. From then on the
 // datastore is the authority, and a bootstrap file that differs from it stops k3s.

@@ -1,12 +1,11 @@
 package adopt
 
 import (
-	"crypto"
-	"fmt"
 	"path"
 	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -29,21 +28,9 @@ func (s server) k0sServiceKeys() ([]identity.Primary, error) {
 	if err != nil {
 		return nil, err
 	}
-	signer, err := pki.ParseKey(pki.NewSecret(key))
+	file, err := k0s.JoinServiceKeys(pki.NewSecret(key), public)
 	if err != nil {
-		return nil, blame(err, keyName, key)
-	}
-	trusted, err := pki.ParsePublicKeys(public)
-	if err != nil {
-		return nil, blame(err, publicName, public)
-	}
-	others := slices.DeleteFunc(slices.Clone(trusted), func(other crypto.PublicKey) bool { return pki.SameKey(signer.Public(), other) })
-	if len(others) == len(trusted) {
-		return nil, fmt.Errorf("%s lacks the public half of %s, so this controller refuses its own tokens; import from another", publicName, keyName)
-	}
-	file, err := identity.ServiceKeyFile(signer, others)
-	if err != nil {
-		return nil, blame(err, keyName)
+		return nil, blame(err, keyName+" and "+publicName, key, public)
 	}
 	keys, err := identity.ImportServiceKeys(s.cluster, file, pki.Secret{}, pki.Secret{}, s.now)
 	if err != nil {

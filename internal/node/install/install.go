@@ -99,6 +99,9 @@ func (i Installer) established() bool {
 	if i.Profile.Role.OfEtcd() {
 		return len(i.Profile.Seen) > 0 && i.etcdEstablished()
 	}
+	if i.Profile.Distribution == identity.K0s {
+		return len(i.Profile.Seen) > 0 && i.k0sEstablished()
+	}
 	return len(i.Profile.Seen) > 0 && k3s.Runs(i.Profile.Distribution) && i.k3sEstablished()
 }
 
@@ -112,6 +115,9 @@ func (i Installer) plan(ctx context.Context, material fetch.Material) ([]host.Fi
 	}
 	if k3s.Runs(material.Trust.Distribution) {
 		return i.planK3s(ctx, material)
+	}
+	if material.Trust.Distribution == identity.K0s {
+		return i.planK0s(ctx, material)
 	}
 	return nil, fmt.Errorf("cluster %q runs %s, which has no role %q", i.Profile.Cluster, material.Trust.Distribution, i.Profile.Role)
 }

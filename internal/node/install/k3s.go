@@ -128,6 +128,8 @@ func (i Installer) chooseTokens(ctx context.Context, config k3s.Config, material
 	case i.k3sEstablished():
 		chosen, err = k3snode.ReadTokens(i.Host, config)
 	case !i.isServer() && i.k3sHasRun(config.Layout) && material.AgentToken.Pending:
+	case !i.isServer() && material.AgentToken.Pending && config.Distribution == identity.K3os:
+		err = errors.New("this cluster's agents join with the server token, which k3spki never gives an agent, and k3os cannot learn another; give this agent its token in k3os.token, and run only `k3spki sync` on it")
 	case !i.isServer():
 		chosen.Own, err = i.awaitAgentToken(ctx, material)
 	case config.ServerHasRun(i.Host.Disk):
@@ -150,7 +152,7 @@ func (i Installer) chooseTokens(ctx context.Context, config k3s.Config, material
 
 func storedTokens(material fetch.Material) (k3snode.Tokens, error) {
 	if material.AgentToken.Current().Equal(material.ServerToken.Current()) {
-		return k3snode.Tokens{}, errors.New("the agent token equals the server token, so any agent could download the CA keys; rotate one of them to another value")
+		return k3snode.Tokens{}, identity.ErrSameTokens
 	}
 	chosen := k3snode.Tokens{Own: material.ServerToken.Secure(material.Trust.CAHash)}
 	if !material.AgentToken.Pending {

@@ -128,9 +128,10 @@ func (i Installer) rescue(ctx context.Context, material fetch.Material, tokens k
 	return rescue.Tokens, []host.File{file}, err
 }
 
-// rescueWithoutStore is all that install does for a k3s server while the store is away.
+// rescueWithoutStore is all that install does for a k3s node while the store
+// is away. On k3os it also puts back the drop-in.
 func (i Installer) rescueWithoutStore(ctx context.Context) (Result, error) {
-	if !i.isServer() || !k3s.Runs(i.Profile.Distribution) {
+	if !k3s.Runs(i.Profile.Distribution) {
 		return Result{}, nil
 	}
 	config, err := i.k3sConfig()
@@ -141,9 +142,11 @@ func (i Installer) rescueWithoutStore(ctx context.Context) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	tokens, files, err := i.rescue(ctx, fetch.Material{}, tokens)
-	if err != nil {
-		return Result{}, err
+	var files []host.File
+	if i.isServer() {
+		if tokens, files, err = i.rescue(ctx, fetch.Material{}, tokens); err != nil {
+			return Result{}, err
+		}
 	}
 	configured, err := tokens.Files(config, i.Profile)
 	if err != nil {

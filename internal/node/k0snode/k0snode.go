@@ -11,19 +11,20 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/member"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // Machine implements member.Machine.
 type Machine struct {
-	facts member.Facts
+	host    host.Host
+	layout  k0s.Layout
+	facts   member.Facts
+	changes changes
 }
 
 // Open reads the node whose data is in dataDir. hostname names it if nothing better does.
@@ -34,9 +35,9 @@ func Open(h host.Host, dataDir, hostname string) (*Machine, error) {
 		Seat: kube.Seat{Name: hostname}, Distribution: identity.K0s, Agent: !controller, Service: k0s.Service(controller), Backdate: k0s.Backdate,
 	}
 	if !controller {
-		// A kubelet renews its own certificates, so there is nothing to restart for.
-		facts.Leaves = layout.Leaves(false, "")
-		return &Machine{facts}, nil
+		// A kubelet renews its own certificates, so only a renewed CA is worth a restart.
+		facts.Leaves, facts.StartMark = layout.Leaves(false, ""), k0s.KubeletMark
+		return &Machine{host: h, layout: layout, facts: facts}, nil
 	}
 	text, err := h.ReadIfPresent(layout.AdminConfig())
 	if err != nil {
@@ -55,7 +56,7 @@ func Open(h host.Host, dataDir, hostname string) (*Machine, error) {
 		facts.Name = certs[0].Subject.CommonName
 		facts.API = "https://" + net.JoinHostPort(facts.Name, cmp.Or(api.Port(), "443"))
 	}
-	return &Machine{facts}, nil
+	return &Machine{host: h, layout: layout, facts: facts}, nil
 }
 
 // Facts implements member.Machine.
@@ -64,15 +65,7 @@ func (m *Machine) Facts() member.Facts { return m.facts }
 // Ready is the test that k0s itself makes.
 func (*Machine) Ready(ctx context.Context, api kube.Client) error { return api.Ready(ctx) }
 
-// Observe leaves the view without a goal, so that only leaves are renewed.
-func (*Machine) Observe(context.Context, *rollout.View, *fetch.Material, kube.Roster) ([]status.Item, error) {
-	return nil, nil
-}
-
-// Configure implements member.Machine. A view without a goal never leads here.
-func (*Machine) Configure(rollout.Config) error { return errors.ErrUnsupported }
-
-// Submit implements member.Machine. A view without a goal never leads here.
+// Submit implements member.Machine. k0s keeps no copy in its datastore, so nothing leads here.
 func (*Machine) Submit(context.Context, rollout.Round) error { return errors.ErrUnsupported }
 
 // Prime implements member.Machine. To set the leaves aside is all that k0s needs.

@@ -157,6 +157,9 @@ func (m *Machine) goal(view *rollout.View, have material.Set) *rollout.Goal {
 		Lineage: lineage(s),
 		Serials: rollout.Serials{CA: s.CA.Serial, ServiceKeys: s.ServiceKeys.Serial, ServerToken: s.ServerToken.Generation, AgentToken: s.AgentToken.Generation},
 	}
+	if s.CA.Distribution == identity.K3os && s.AgentToken.Pending && view.Running.AgentToken == 0 {
+		goal.AgentToken = 0 // nothing can introduce it, and nobody asked for it
+	}
 	const wayOut = "; check --cluster, or store the running cluster with `k3spki import`"
 	switch step, err := material.Next(have, s.CA, s.ServiceKeys, view.Now); {
 	case errors.Is(err, material.ErrForeign):
@@ -176,10 +179,14 @@ func (m *Machine) goal(view *rollout.View, have material.Set) *rollout.Goal {
 // obstacles says which kinds of round would strand this server. running is the
 // version of its kubelet, and peers is set if it is on embedded etcd.
 func (m *Machine) obstacles(ctx context.Context, running string, peers bool) map[rollout.Kind]string {
+	if m.config.Distribution == identity.K3os {
+		const reason = "k3os has neither `certificate rotate-ca` nor `token rotate`, so only its leaves are renewed; move the workloads to a new cluster"
+		return map[rollout.Kind]string{rollout.ServerToken: reason, rollout.AgentToken: reason, rollout.Material: reason}
+	}
 	_, override := Tokens{Agent: m.stored.AgentToken.Current()}.Files(m.config, m.profile)
 	var same error
 	if m.stored.AgentToken.Current().Equal(m.stored.ServerToken.Current()) {
-		same = errors.New("the agent token equals the server token, so any agent could download the CA keys; rotate one of them to another value")
+		same = identity.ErrSameTokens
 	}
 	releases := m.releases(ctx, running)
 	var token, rotateCA error

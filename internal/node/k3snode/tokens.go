@@ -3,6 +3,7 @@ package k3snode
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -49,8 +50,12 @@ func (t Tokens) hash() string {
 
 // Files returns the token files, and last the drop-in that names them.
 func (t Tokens) Files(config k3s.Config, p profile.Profile) ([]host.File, error) {
+	dirMode := fs.FileMode(0o700)
+	if path.Dir(config.TokenFile()) == path.Dir(profile.Path) {
+		dirMode = 0o755 // anyone may read the profile
+	}
 	tokenFile := func(name string, token pki.Secret) host.File {
-		return host.File{Path: name, Content: pki.NewSecret(token.Reveal() + "\n"), Mode: 0o600}
+		return host.File{Path: name, Content: pki.NewSecret(token.Reveal() + "\n"), Mode: 0o600, DirMode: dirMode}
 	}
 	settings := k3s.DropInSettings{"token-file": config.TokenFile()}
 	files := []host.File{tokenFile(config.TokenFile(), t.Own)}
@@ -67,6 +72,9 @@ func (t Tokens) Files(config k3s.Config, p profile.Profile) ([]host.File, error)
 	}
 	maps.Copy(settings, t.Settings)
 	text, err := config.RenderDropIn(settings)
+	if name := config.DropInCopy(); name != "" {
+		files = append(files, host.File{Path: name, Content: pki.NewSecret(text), Mode: 0o600})
+	}
 	return append(files, host.File{Path: config.DropIn(), Content: pki.NewSecret(text), Mode: 0o600, DirMode: 0o755}), err
 }
 

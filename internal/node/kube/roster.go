@@ -85,6 +85,8 @@ type Roster struct {
 	// Registered is set if this server has a Node, and Version is its kubelet's.
 	Registered bool
 	Version    string
+	// Present is the number of servers that hold one of the Seat's Presence Leases.
+	Present int
 
 	seat Seat
 	uid  types.UID
@@ -129,8 +131,8 @@ func (c Client) ReadRoster(ctx context.Context, seat Seat, now time.Time) (Roste
 		})
 	}
 	probes.Wait()
-	absent, err := c.absentees(ctx, seat.Presence, now)
-	roster.Peers = append(roster.Peers, absent...)
+	absent, present, err := c.absentees(ctx, seat.Presence, now)
+	roster.Peers, roster.Present = append(roster.Peers, absent...), present
 	return roster, err
 }
 
@@ -161,19 +163,23 @@ func (s Seat) peer(name string, n node, l lease, now time.Time) (peer rollout.Pe
 	return peer, url, true
 }
 
-// absentees returns the servers whose own Lease has lapsed.
-func (c Client) absentees(ctx context.Context, prefix string, now time.Time) (absent []rollout.Peer, err error) {
+// absentees returns the servers whose own Lease has lapsed, and counts the others.
+func (c Client) absentees(ctx context.Context, prefix string, now time.Time) (absent []rollout.Peer, present int, err error) {
 	if prefix == "" {
-		return nil, nil
+		return nil, 0, nil
 	}
 	err = list(ctx, c, nodeLeasesPath, "", func(l lease) bool {
 		name, ours := strings.CutPrefix(l.Metadata.Name, prefix)
-		if ours && (l.Spec.Holder == "" || now.After(l.expires())) && now.Sub(l.Spec.Renewed.Time) < oblivion {
+		switch {
+		case !ours:
+		case l.Spec.Holder != "" && !now.After(l.expires()):
+			present++
+		case now.Sub(l.Spec.Renewed.Time) < oblivion:
 			absent = append(absent, rollout.Peer{Name: name, Ailment: "its Lease kube-node-lease/" + l.Metadata.Name + " has lapsed"})
 		}
 		return true
 	})
-	return absent, err
+	return absent, present, err
 }
 
 // PublishServer publishes the report of the server that read the roster, if it has changed.

@@ -9,6 +9,16 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
+// NextServiceKey returns the next step for the service keys alone. Its summary
+// is empty if there is none.
+func NextServiceKey(have pki.Secret, want *identity.ServiceKeys) (next pki.Secret, summary string, err error) {
+	next, m, err := nextServiceKey(have, want)
+	if err != nil || m == stay {
+		return have, "", err
+	}
+	return next, m.describe("service keys"), nil
+}
+
 // nextServiceKey returns what service.key becomes next. A key signs only once
 // every server verifies it, and leaves only in a later step than its last use.
 func nextServiceKey(have pki.Secret, want *identity.ServiceKeys) (pki.Secret, move, error) {

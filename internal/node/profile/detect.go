@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
@@ -56,10 +57,20 @@ func dataDirs(h host.Host, d identity.Distribution, given string) ([]string, err
 		return []string{given, path.Dir(given)}, nil
 	case given != "":
 		return []string{given}, nil
-	case !k3s.Runs(d):
+	case d == identity.Etcd:
 		return []string{distro.DefaultDataDir(d)}, nil
 	}
 	var dirs []string
+	if d == identity.K0s {
+		for _, role := range d.Roles() {
+			setup, err := k0s.ReadSetup(h.Disk, role, "")
+			if err != nil {
+				return nil, err
+			}
+			dirs = append(dirs, setup.DataDir)
+		}
+		return dirs, nil
+	}
 	for _, server := range []bool{true, false} {
 		config, err := k3s.LoadConfig(h.Disk, d, server, "")
 		if err != nil {

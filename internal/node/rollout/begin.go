@@ -10,6 +10,8 @@ import (
 // rotate takes a Ready server's next step in a rotation.
 func (d *decider) rotate() Decision {
 	switch {
+	case d.Files != nil:
+		return d.rotateFiles()
 	case d.Store == nil:
 		return Decision{}
 	case !d.Store.covers(d.record.Serials):

@@ -30,7 +30,11 @@ func Decide(v View) Decision {
 
 func (d *decider) decide() Decision {
 	d.takeStock()
+	d.noteLoaded()
 	if decision, busy := d.followUp(); busy {
+		return decision
+	}
+	if decision, needed := d.mendFiles(); needed {
 		return decision
 	}
 	// A server with an expired certificate is as good as down, and may be
@@ -39,6 +43,8 @@ func (d *decider) decide() Decision {
 		return d.restart("expired", fmt.Sprintf("%s expired at %s", leaf.Path, clock(leaf.NotAfter)), d.config())
 	}
 	switch {
+	case d.Agent && d.Files != nil:
+		return d.followFiles()
 	case d.Agent:
 		return d.agent()
 	case d.Health != Ready:
@@ -133,6 +139,9 @@ func (d *decider) report() *Report {
 	}
 	if d.Cluster == nil || d.Health != Ready {
 		return nil
+	}
+	if d.Files != nil {
+		return d.filesReport()
 	}
 	report := Report{Follower: d.Follower, Problem: d.problem}
 	if d.Store == nil {

@@ -28,6 +28,8 @@ type Memory struct {
 	DownSince time.Time `json:"down_since,omitzero"`
 	// Outdated is the Boot of an agent whose password was changed under it.
 	Outdated *string `json:"outdated,omitempty"`
+	// Loaded is kept only where the view has Files.
+	Loaded *Loaded `json:"loaded,omitempty"`
 }
 
 // Attempt is a restart that has not been seen to end.

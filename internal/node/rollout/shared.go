@@ -121,4 +121,7 @@ type Report struct {
 	Problem string `json:"problem,omitempty"`
 	// Follower marks a server that can only start from a peer, and so goes last.
 	Follower bool `json:"follower,omitempty"`
+	// Holds is what a server with [Files] runs, and Serials what it has read.
+	Holds   Holding `json:"holds,omitzero"`
+	Serials Serials `json:"serials,omitzero"`
 }

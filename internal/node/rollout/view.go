@@ -25,6 +25,8 @@ type View struct {
 
 	// Store is nil on a node that has none, or cannot read it.
 	Store *Goal
+	// Files takes the place of Store where there is no shared copy in a datastore.
+	Files *Files
 	// Running is what a Ready server accepts and uses. Disk is what it would save.
 	Running, Disk State
 	// Hash is the K10 hash of the CA on disk.
@@ -111,6 +113,8 @@ type Config struct {
 	// AgentToken is 0 to leave that to the operator's configuration.
 	AgentToken int
 	Hash       string
+	// CAs and Keys ask for the files that [Files] offers.
+	CAs, Keys bool
 }
 
 // Unknown stands for a generation that the store does not have.
