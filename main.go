@@ -4,6 +4,9 @@ package main
 import (
 	"flag"
 	"log"
+	"os"
+	"slices"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
@@ -17,6 +20,7 @@ var version = "dev"
 func main() {
 	debug := flag.Bool("debug", false, "wait for a CLI to attach, so that a debugger can run the provider")
 	flag.Parse()
+	silenceUnreadLogs()
 
 	var options []tf6server.ServeOpt
 	if *debug {
@@ -25,5 +29,16 @@ func main() {
 	server := func() tfprotov6.ProviderServer { return provider.NewServer(version) }
 	if err := tf6server.Serve("registry.terraform.io/k3spki/k3spki", server, options...); err != nil {
 		log.Fatal(err)
+	}
+}
+
+// silenceUnreadLogs turns the plugin libraries' logs off unless any log was asked
+// for. They would trace every attribute, for the CLI to parse and throw away.
+func silenceUnreadLogs() {
+	if slices.ContainsFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "TF_LOG") }) {
+		return
+	}
+	for _, name := range []string{"TF_LOG_SDK", "TF_LOG_SDK_PROTO", "TF_LOG_SDK_FRAMEWORK"} {
+		_ = os.Setenv(name, "off")
 	}
 }

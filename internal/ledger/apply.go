@@ -151,7 +151,7 @@ func (l *Ledger) warnOfSurvivors(ctx context.Context, kind identity.Kind) []iden
 	if kind == identity.KindRoots {
 		other = identity.KindServerToken
 	}
-	found, _ := l.fetch(ctx, other) // a warning is not worth failing a plan for
+	found, _ := l.fetchUnlessAbsent(ctx, other) // a warning is not worth failing a plan for
 	if found.record == nil || l.Now().Sub(found.record.Head().UpdatedAt) < sameApply {
 		return nil
 	}
@@ -192,6 +192,7 @@ func (l *Ledger) put(ctx context.Context, into *slot, record identity.Record, da
 	if into.record != nil && into.stamp.Mark == head.Mark {
 		return nil
 	}
+	defer l.Absences.forget(l.Name(head.Kind))
 	var err error
 	into.secret, err = l.Store.Put(ctx, l.Name(head.Kind), store.Write{
 		Value: data, Base: into.secret.Version,

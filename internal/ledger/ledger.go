@@ -25,6 +25,8 @@ type Ledger struct {
 	// Patience is the pauses before each further read, when the store seems to
 	// be behind what is known of it. Reads can be stale.
 	Patience []time.Duration
+	// Absences may be shared by the ledgers of one store, or be nil.
+	Absences *Absences
 }
 
 // New returns the ledger of cluster, with the real clock and a few seconds' patience.

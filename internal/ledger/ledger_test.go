@@ -199,3 +199,17 @@ func TestK3osRefusesEveryRotation(t *testing.T) {
 	apply(t, l, token(1), nil)
 	wantRefused(t, l, m, token(2), nil, "k3os", "token rotate")
 }
+
+func TestARememberedAbsenceSavesReadsAndOverwritesNothing(t *testing.T) {
+	l, m := newLedger()
+	l.Absences = &ledger.Absences{}
+	pkitest.Must(l.Plan(t.Context(), cas(1), nil))
+	m.gets = 0
+	if pkitest.Must(l.Plan(t.Context(), cas(1), nil)); m.gets != 0 {
+		t.Errorf("a second plan read %d times", m.gets)
+	}
+	first := apply(t, pkitest.Must(ledger.New(m, "prod")), cas(1), nil)
+	if second := apply(t, l, cas(1), nil); second.Action != identity.Adopt || second.Stamp != first.Stamp {
+		t.Errorf("got %s of %+v after another writer's %+v", second.Action, second.Stamp, first.Stamp)
+	}
+}

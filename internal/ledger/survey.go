@@ -31,7 +31,11 @@ func (d doubtError) Unwrap() error { return d.error }
 // behind the state, or behind a wanted generation.
 func (l *Ledger) look(ctx context.Context, kind identity.Kind, held *Copy, generation int) (survey, error) {
 	for n := 0; ; n++ {
-		found, err := l.surveyOnce(ctx, kind, held)
+		fetch := l.fetch
+		if held == nil && n == 0 {
+			fetch = l.fetchUnlessAbsent
+		}
+		found, err := l.surveyOnce(ctx, kind, held, fetch)
 		_, doubtful := errors.AsType[doubtError](err)
 		if err == nil {
 			doubtful = found.fromState || held != nil && found.drift() != nil || found.generation()+1 < generation
@@ -49,13 +53,13 @@ func (s survey) generation() int {
 	return s.base.Record.Head().Generation
 }
 
-func (l *Ledger) surveyOnce(ctx context.Context, kind identity.Kind, held *Copy) (survey, error) {
+func (l *Ledger) surveyOnce(ctx context.Context, kind identity.Kind, held *Copy, fetch func(context.Context, identity.Kind) (slot, error)) (survey, error) {
 	family := kind.Family()
 	found := survey{slots: make([]slot, len(family))}
 	var group errgroup.Group
 	for i, member := range family {
 		group.Go(func() (err error) {
-			found.slots[i], err = l.fetch(ctx, member)
+			found.slots[i], err = fetch(ctx, member)
 			return err
 		})
 	}

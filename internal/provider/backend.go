@@ -20,6 +20,7 @@ type backend struct {
 	// settings is nil during a plan in which any of the provider's arguments is unknown.
 	settings *store.Settings
 	moveFrom string
+	absences *ledger.Absences
 	// arguments are the provider's as they were written, known or not.
 	arguments providerModel
 
@@ -38,7 +39,7 @@ func (b *backend) ledger(cluster string) (*ledger.Ledger, error) {
 	}
 	l, err := ledger.New(b.store, cluster)
 	if err == nil {
-		l.MoveFrom = b.moveFrom
+		l.MoveFrom, l.Absences = b.moveFrom, b.absences
 	}
 	return l, err
 }

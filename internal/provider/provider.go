@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
@@ -136,7 +137,7 @@ func (p *k3spkiProvider) Configure(ctx context.Context, req provider.ConfigureRe
 		return
 	}
 	b := p.backend
-	b.arguments = m
+	b.arguments, b.absences = m, &ledger.Absences{}
 	b.store, b.settings, b.moveFrom = nil, nil, m.MoveFrom.ValueString()
 
 	// A KMS key or a tag made in the same apply does not keep a plan from reading the store.
