@@ -165,7 +165,7 @@ func (r *identityResource) refresh(ctx context.Context, m model, diags *diag.Dia
 	case errors.Is(status.Drift, store.ErrScheduled):
 		warnOfDeletion(diags, status.Drift)
 	case status.Drift != nil:
-		diags.AddWarning("The store differs from the state", sentence(status.Drift)+"\n\nThe next apply mends this with the same keys.")
+		diags.AddWarning("The store differs from the state", sentence(status.Drift)+"\n\nUnless the plan is refused, an apply mends this with the same keys.")
 	}
 	return changed || wasInSync != c.InSync.ValueBool(), err
 }

@@ -51,38 +51,34 @@ func (r *identityResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 	if p.request, err = r.requestOf(p.plan, req.Config); failed(diags, title, err) {
 		return
 	}
+	finish := func(err error) {
+		if !failed(diags, title, err) {
+			diags.Append(resp.Plan.Set(ctx, p.plan)...)
+		}
+	}
 
 	if req.State.Raw.IsNull() {
 		replaced, readDiags := req.Private.GetKey(ctx, priorGeneration)
 		diags.Append(readDiags...)
 		generation, _ := strconv.Atoi(string(replaced)) // 0 unless this is a second call
-		err = p.create(ctx, generation)
-	} else {
-		unchanged := req.Plan.Raw.Equal(req.State.Raw)
-		prior := p.plan
-		if !unchanged {
-			prior = r.decode(ctx, req.State.Get, diags)
-		}
-		c := *prior.base()
-		diags.Append(resp.Private.SetKey(ctx, priorGeneration, []byte(c.Generation.String()))...)
-		if diags.HasError() {
-			return
-		}
-		if unchanged && c.InSync.ValueBool() && p.keepsSettings(prior) {
-			p.advise(prior)
-			return
-		}
-		rotates := !c.Generation.Equal(p.plan.base().Generation)
-		if rotates {
-			resp.RequiresReplace.Append(path.Root("generation"))
-			err = p.rotate(ctx, prior)
-		} else {
-			const retire = "retire_before"
-			err = p.update(ctx, prior, unchanged, !attributesOf(req.Plan.Raw)[retire].Equal(attributesOf(req.State.Raw)[retire]))
-		}
+		finish(p.create(ctx, generation))
+		return
 	}
-	if !failed(diags, title, err) {
-		diags.Append(resp.Plan.Set(ctx, p.plan)...)
+
+	prior := r.decode(ctx, req.State.Get, diags)
+	was := prior.base()
+	if diags.Append(resp.Private.SetKey(ctx, priorGeneration, []byte(was.Generation.String()))...); diags.HasError() {
+		return
+	}
+	switch unchanged := req.Plan.Raw.Equal(req.State.Raw); {
+	case unchanged && was.InSync.ValueBool() && p.keepsSettings(prior):
+		p.advise(prior)
+	case !was.Generation.Equal(p.plan.base().Generation):
+		resp.RequiresReplace.Append(path.Root("generation"))
+		finish(p.rotate(ctx, prior))
+	default:
+		retires := !attributesOf(req.Plan.Raw)["retire_before"].Equal(attributesOf(req.State.Raw)["retire_before"])
+		finish(p.update(ctx, prior, unchanged, retires))
 	}
 }
 

@@ -120,7 +120,7 @@ func TestFaultsEndInOneIdentity(t *testing.T) {
 	isRead := func(c moto.Call) bool { return c.Action == "GetSecretValue" }
 	for name, rule := range map[string]moto.Rule{
 		"throttling":      {Fault: moto.Throttle, Times: 2},
-		"false not-found": {Fault: moto.NotFound, When: isRead, Times: 2},
+		"false not-found": {Fault: moto.NotFound, When: isRead, Times: 3},
 		"stale read":      {Fault: moto.Stale, When: isRead, Times: 2},
 		"lost reply":      {Fault: moto.LoseReply, When: moto.Call.IsWrite, Times: 1},
 	} {
@@ -151,20 +151,23 @@ func TestFaultsEndInOneIdentity(t *testing.T) {
 						equal(t, "the fault was met", injection.Hits() > 0, true)
 						injection.Remove()
 					}
+
+					// Without state, a wrong answer could pass for a new cluster.
+					unchanged := s.snapshot()
+					s.loseState()
+					injections = inject(false)
+					s.Apply()
+					s.agrees(n)
+					unchanged()
+					for _, injection := range injections {
+						injection.Remove()
+					}
 				}
 				inject(false)
 				s.Settled()
 				for _, name := range secretNames {
 					equal(t, "versions of "+name, s.aws.Versions(secretID(name)), 2)
 				}
-
-				// Lost state is when a wrong answer could pass for a new cluster.
-				unchanged := s.snapshot()
-				s.loseState()
-				inject(false)
-				s.Apply()
-				s.agrees(2)
-				unchanged()
 			})
 		})
 	}

@@ -30,7 +30,7 @@ func TestStateStoreAndNodeHoldOneIdentity(t *testing.T) {
 			}
 			output "hash" { value = provider::k3spki::ca_hash(data.k3spki_cluster.this.bundles["server"]) }`)
 		s.agrees(1)
-		lacks(t, strings.ReplaceAll(s.Settled(), "Warning: Provider development", ""), "Warning")
+		lacks(t, overrideWarning.ReplaceAllString(s.Settled(), ""), "Warning")
 
 		state := s.State()
 		hash := state[ca].String("ca_hash")
@@ -84,11 +84,11 @@ func TestEveryWayBackToStateKeepsTheIdentity(t *testing.T) {
 		s.Fails("import "+ca+" other", "does not exist", "check the cluster's name")
 		s.Must("import", ca, "prod")
 		equal(t, "an import's keys", s.State()[ca].String("record")+s.State()[ca].String("files"), "")
-		imports := ""
+		config := []string{four()}
 		for _, address := range []string{keys, server, agent} {
-			imports += fmt.Sprintf("import {\nto = %s\nid = \"prod\"\n}\n", address)
+			config = append(config, fmt.Sprintf("import {\nto = %s\nid = \"prod\"\n}", address))
 		}
-		s.Write(four(), imports)
+		s.Write(config...)
 		s.Apply(s.plans(allFour("update")).File)
 		recovered()
 	})

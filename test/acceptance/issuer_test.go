@@ -63,12 +63,12 @@ func TestAnIssuerWorksAsPeopleSaveIt(t *testing.T) {
 			"windows":    c.with(windows(c.chain), windows(c.key)),
 			"pkcs1":      c.with(rsaIssuing.pem()+c.root.pem(), encodePEM("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(rsaKey))),
 		}
-		config := ""
+		var config []string
 		for name, saved := range cases {
 			saved.saveAs(s, name)
-			config += block("k3spki_cluster_ca."+name, fmt.Sprintf("cluster = %q", name), issuerFrom(name, ""))
+			config = append(config, block("k3spki_cluster_ca."+name, fmt.Sprintf("cluster = %q", name), issuerFrom(name, "")))
 		}
-		s.apply(config)
+		s.apply(config...)
 		s.Settled()
 
 		s.WriteFile("root.pem", c.root.pem())
@@ -148,12 +148,12 @@ func TestCAHashFollowsK3s(t *testing.T) {
 			"cross":  {signer.pem() + c.issuing.pem() + cross.pem() + oldRoot.pem(), digest(oldRoot.cert.Raw)},
 			"broken": {broken, digest([]byte(broken))},
 		}
-		config := ""
+		var config []string
 		for name, c := range cases {
 			s.WriteFile(name, c.file)
-			config += fmt.Sprintf("output %[1]q { value = provider::k3spki::ca_hash(file(%[1]q)) }\n", name)
+			config = append(config, fmt.Sprintf("output %[1]q { value = provider::k3spki::ca_hash(file(%[1]q)) }", name))
 		}
-		s.apply(config)
+		s.apply(config...)
 		for name, c := range cases {
 			equal(t, name, s.Outputs().String(name), c.want)
 		}

@@ -2,6 +2,7 @@ package acceptance
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -16,6 +17,8 @@ resource "terraform_data" "dependent" {
   %s
 }
 `
+
+var overrideWarning = regexp.MustCompile(`(?s)Warning: Provider development.*?releases\.\n`)
 
 // humanPlan returns the part of a plan's text that describes changes.
 func humanPlan(t *testing.T, plan tf.Plan) string {
@@ -41,7 +44,8 @@ func TestPlainRotationShowsNoOtherDiff(t *testing.T) {
 
 		config(2, 1)
 		plan := s.plans(map[string]string{ca: o.actions})
-		if lines := strings.Count(plan.Text, "\n") - strings.Count(plan.Text[:strings.Index(plan.Text, "Refreshing state")], "\n"); lines > 60 {
+		// The rig's override of the provider adds a warning of its own.
+		if lines := strings.Count(overrideWarning.ReplaceAllString(plan.Text, ""), "\n"); lines > 60 {
 			t.Errorf("the plan has %d lines:\n%s", lines, plan.Text)
 		}
 		after := plan.Changes[ca].After
