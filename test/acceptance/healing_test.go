@@ -79,7 +79,8 @@ func TestDestroyWorksAfterPurge(t *testing.T) {
 		s.k3spki("purge", "--yes")
 
 		tf.Says(t, s.Fails("apply -auto-approve", "in_sync = false -> true", "purge --undo"), "Warning: A secret is scheduled for deletion")
-		s.refuses(four(generation(2)), "Error: Cannot plan the identity", "scheduled for deletion")
+		s.refusesEach(block(ca, generation(2), destroyFirst.lifecycle)+block(keys, generation(2), createFirst.lifecycle),
+			map[string]string{ca: "scheduled for deletion", keys: "scheduled for deletion"})
 		s.Write(config)
 		s.Destroy("-target", agent)
 		s.Destroy()
