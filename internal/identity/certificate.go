@@ -143,9 +143,9 @@ func (q CertificateRequest) Validate() error {
 	if err := q.Window.Validate(); err != nil {
 		return Refuse("renew_between", "Unusable renewal window", "%s.", sentence(err))
 	}
-	// A second more for the rounding of the certificate's dates.
-	past := pki.LeafBackdate(q.Validity) + time.Second
-	if share := int(100 * past / (past + q.Validity)); q.Window.From <= share {
+	// The start and the moment of renewal are each rounded down to a second.
+	past := pki.LeafBackdate(q.Validity)
+	if share := int(100 * (past + 2*time.Second) / (past + q.Validity)); q.Window.From <= share {
 		return Refuse("renew_between", "The certificate would be due at once",
 			"A certificate starts a little in the past, which is %d%% of this one's life. Start renew_between above %d, or raise validity.", share, share)
 	}
