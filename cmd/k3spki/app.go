@@ -129,16 +129,20 @@ func (a *app) open(ctx context.Context) (profile.Profile, *ledger.Ledger, error)
 	if p.Cluster == "" {
 		return p, nil, usagef("the cluster is not known; give --cluster or K3SPKI_CLUSTER")
 	}
+	l, err := a.ledger(ctx, p.Source)
+	return p, l, err
+}
+
+func (a *app) ledger(ctx context.Context, p profile.Source) (*ledger.Ledger, error) {
 	config := open.Config{Spec: p.Store, Prefix: p.NamePrefix, Region: p.Region, Profile: p.Profile, Logger: a.log}
 	if p.AssumeRole != "" {
 		config.AssumeRole = &open.AssumeRole{RoleARN: p.AssumeRole}
 	}
 	s, err := open.Store(ctx, config)
 	if err != nil {
-		return p, nil, err
+		return nil, err
 	}
-	l, err := ledger.New(s, p.Cluster)
-	return p, l, err
+	return ledger.New(s, p.Cluster)
 }
 
 func addDryRun(cmd *cobra.Command, into *bool) {

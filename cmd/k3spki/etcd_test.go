@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,10 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 )
@@ -288,4 +292,72 @@ func TestKubeconfigIsShortLivedAndForWhomItNames(t *testing.T) {
 	s.want(2, "kubeconfig --validity 1y", "1m to 30d")
 	s.want(2, "kubeconfig --server https://user:marker@host", "https URL")
 	etcdSite(t).want(1, "kubeconfig", "standalone etcd")
+}
+
+func TestSyncCarriesARotationToAnEtcdHostThatIsNotRunning(t *testing.T) {
+	s := etcdSite(t)
+	notEtcd := httptest.NewServer(nil)
+	defer notEtcd.Close()
+	root := s.install("etcd --endpoint https://" + notEtcd.Listener.Addr().String())
+	s.want(0, "status --root "+root, "member.pem", "etcd does not answer", "settled")
+	s.etcdCA(2, 2, 1)
+	before := snapshot(t, root)
+	s.want(3, "status --json --root "+root, `"lag": 1`, `"renew_at"`)
+	if s.want(0, "sync --dry-run --root "+root, "next: write"); !maps.Equal(before, snapshot(t, root)) {
+		t.Error("a look changed a file")
+	}
+	s.want(0, "sync --root "+root, "settled")
+	if issuer := leafOf(t, root, "member").Issuer.CommonName; !strings.HasPrefix(issuer, "etcd-ca@2") {
+		t.Errorf("the member's certificate is from %s", issuer)
+	}
+	s.etcdCA(2, 2, 2)
+	s.want(3, "sync --grace 0s --root "+root, "a sight of the members")
+	pkitest.Must(0, os.Remove(s.secret("ca")))
+	s.want(1, "sync --root "+root, "the store cannot be read")
+}
+
+func TestAClientKeepsAWorkingCertificateAndOldTrustForTheGracePeriod(t *testing.T) {
+	s := etcdSite(t)
+	root := s.install("etcd-client --certificate app")
+	first := read(root, sslDir+"node.pem")
+	cas := identity.NewCARequest("prod", identity.Etcd)
+	cas.Generation, cas.RootGeneration = 2, 2
+	s.apply(cas)
+	s.want(0, "sync --root "+root, "its CA has rotated")
+	cas.RetireBefore = 2
+	s.apply(cas)
+	if s.want(1, "sync --root "+root, "no longer trusts", "terraform apply"); read(root, sslDir+"node.pem") != first {
+		t.Error("the certificate has changed")
+	}
+	s.want(1, "install --role etcd-client --certificate app --root "+t.TempDir(), "no longer trusts")
+
+	s.certificate("app", identity.UsageClient)
+	if s.want(3, "sync --root "+root, "the grace period"); read(root, sslDir+"node.pem") == first {
+		t.Error("the new certificate was not picked up")
+	}
+	if s.want(0, "sync --grace 0s --root "+root); read(root, sslDir+"ca.pem") != s.trust().Bundle() {
+		t.Error("the retired root is still trusted")
+	}
+}
+
+func TestStatusNeedsNoInstallOnAKubesprayHost(t *testing.T) {
+	s, root := emptySite(t), kubesprayHost(t)
+	s.want(2, "status --root "+root, "k3spki install")
+	s.env = nil
+	s.want(0, "status --root "+root, "etcd etcd, no store", "member-a.pem", "node-a.pem")
+}
+
+func TestOneSyncLooksAfterBothRolesOfAHost(t *testing.T) {
+	s := etcdSite(t)
+	root := newSite(t, identity.K3s).install("agent")
+	s.want(0, "install --role etcd-client --certificate app --root "+root)
+	for cluster, wantBoth := range map[string]bool{"": true, "prod": false} {
+		a, cmd := &app{host: host.New(root), source: profile.Source{Cluster: cluster}}, &cobra.Command{}
+		var settings syncSettings
+		settings.addFlags(cmd)
+		cmd.SetContext(t.Context())
+		if _, both := pkitest.Must(a.node(cmd, &settings, false, true)).(loop.Both); both != wantBoth {
+			t.Errorf("with --cluster %q, both roles are looked after: %v", cluster, both)
+		}
+	}
 }

@@ -90,9 +90,8 @@ func (s *syncSettings) parse() (renewal pki.RenewalWindow, open window.Window, e
 	return renewal, open, err
 }
 
-// node returns what sync and status look after: the node that install recorded,
-// or else the one that is found on disk.
-func (a *app) node(cmd *cobra.Command, s *syncSettings, inherit, readOnly bool) (loop.Node, error) {
+// mainNode returns the node that install recorded, or else the one that is found on disk.
+func (a *app) mainNode(cmd *cobra.Command, s *syncSettings, inherit, readOnly bool) (loop.Node, error) {
 	j, err := journal.Load(a.host)
 	if err == nil && inherit {
 		err = s.inherit(j.Flags)
@@ -130,6 +129,8 @@ func (a *app) node(cmd *cobra.Command, s *syncSettings, inherit, readOnly bool) 
 		m.Open = func() (member.Machine, error) { return k3snode.Open(a.host, p, hostname) }
 		m.Source, err = a.poller(cmd, p, s.interval, readOnly)
 		return m, err
+	case p.Distribution == identity.Etcd:
+		return a.etcdNode(cmd, s, p, readOnly)
 	case p.Distribution == identity.K0s:
 		if p.Role == "" {
 			if p.Role = identity.RoleAgent; (k0s.Layout{DataDir: found.DataDir}).IsController(a.host.Disk) {
@@ -152,7 +153,7 @@ func (a *app) poller(cmd *cobra.Command, p profile.Profile, interval time.Durati
 	if p.Cluster == "" {
 		return nil, nil
 	}
-	_, l, err := a.open(cmd.Context())
+	l, err := a.ledger(cmd.Context(), p.Source)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/etcd"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/journal"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 )
@@ -64,6 +65,11 @@ waiting for other nodes, the grace period or the maintenance window.`,
 				}
 			}); err != nil {
 				return err
+			}
+			if retry {
+				if err := etcd.Forgive(a.host); err != nil {
+					return err
+				}
 			}
 			l := loop.Loop{Node: node, Poll: min(settings.interval, idlePoll), LockFile: a.host.Path(journal.LockPath), Log: a.log}
 			if watch {

@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"cmp"
-	"crypto/x509"
 	"path"
 	"strings"
 
@@ -45,7 +44,7 @@ func (n Node) renewAlone() (Plan, error) {
 	access := access{host: n.Host}
 	for _, paths := range n.leafPaths() {
 		held := n.load(paths)
-		if held.chain == nil || len(plan.Bundle) == 0 || !pki.Issued(plan.Bundle[0], held.chain[0]) || !held.due(&ca.Trust, n.Now) {
+		if held.chain == nil || len(plan.Bundle) == 0 || !pki.Issued(plan.Bundle[0], held.chain[0]) || !n.due(held.chain[0], &ca.Trust) {
 			continue
 		}
 		was := held.chain[0]
@@ -64,15 +63,4 @@ func (n Node) renewAlone() (Plan, error) {
 		}
 	}
 	return plan, nil
-}
-
-// Leaves returns the node's certificates by path, less those that are unreadable.
-func (n Node) Leaves() map[string]*x509.Certificate {
-	leaves := map[string]*x509.Certificate{}
-	for _, paths := range n.leafPaths() {
-		if chain := n.certificates(paths.Certificate); chain != nil {
-			leaves[paths.Certificate] = chain[0]
-		}
-	}
-	return leaves
 }

@@ -28,6 +28,7 @@ type Node struct {
 	// Material is zero on a node that has no store, or cannot read it.
 	Material fetch.Material
 	Now      time.Time
+	Window   pki.RenewalWindow
 	// Name and Addresses are those of the machine.
 	Name      string
 	Addresses []string
@@ -37,7 +38,7 @@ type Node struct {
 func NewNode(h host.Host, p profile.Profile, material fetch.Material, now time.Time) (Node, error) {
 	name, nameErr := os.Hostname()
 	addresses, err := net.InterfaceAddrs()
-	n := Node{Host: h, Profile: p, Material: material, Now: now, Name: cmp.Or(p.Etcd.NodeName, name)}
+	n := Node{Host: h, Profile: p, Material: material, Now: now, Window: pki.DefaultRenewalWindow(), Name: cmp.Or(p.Etcd.NodeName, name)}
 	for _, address := range addresses {
 		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
 			n.Addresses = append(n.Addresses, network.IP.String())

@@ -61,13 +61,13 @@ func (n Node) rootOf(chain []*x509.Certificate) *x509.Certificate {
 	return path[len(path)-1]
 }
 
-func renewAt(leaf *x509.Certificate) time.Time {
-	return pki.DefaultRenewalWindow().RenewAt(leaf, leaf.NotBefore)
+func (n Node) renewAt(leaf *x509.Certificate) time.Time {
+	return n.Window.RenewAt(leaf, leaf.NotBefore)
 }
 
 // due is false for a leaf that ends with its CA, as its successor would too.
-func (p pair) due(trust *identity.Trust, now time.Time) bool {
-	return !now.Before(renewAt(p.chain[0])) && !trust.Caps(identity.PurposeEtcd, p.chain[0])
+func (n Node) due(leaf *x509.Certificate, trust *identity.Trust) bool {
+	return !n.Now.Before(n.renewAt(leaf)) && !trust.Caps(identity.PurposeEtcd, leaf)
 }
 
 // reissue signs leaf for p's key.
@@ -126,7 +126,7 @@ func (n Node) issue(name distro.Pair, held pair, force bool) (pair, error) {
 	trusted, _ := n.stored()
 	if held.chain != nil {
 		has := identity.LeafOf(held.chain[0])
-		if !force && has.Covers(leaf) && held.validUnder(trusted[:1], n.Now) && !held.due(n.Material.Trust, n.Now) && pki.Issued(trusted[0], held.chain[0]) {
+		if !force && has.Covers(leaf) && pki.Issued(trusted[0], held.chain[0]) && held.validUnder(trusted, n.Now) && !n.due(held.chain[0], n.Material.Trust) {
 			return held, nil
 		}
 		if has.CommonName == leaf.CommonName && n.rootOf(held.chain).Equal(n.rootOf(trusted[:1])) {
@@ -142,11 +142,15 @@ func (n Node) issue(name distro.Pair, held pair, force bool) (pair, error) {
 
 // published returns the stored certificate that a client holds as a pair.
 func (n Node) published(name distro.Pair) (pair, error) {
-	stored := n.Material.Certificates[n.Profile.Etcd.Certificates[slices.Index(n.Pairs(), name)]]
+	wanted := n.Profile.Etcd.Certificates[slices.Index(n.Pairs(), name)]
+	stored := n.Material.Certificates[wanted]
+	if stored == nil {
+		return pair{}, fmt.Errorf("certificate %q has yet to be read from the store", wanted)
+	}
 	found := newPair(stored.PEM(), stored.Key)
 	usages := identity.LeafOf(stored.Chain[0]).Usages
 	trusted, _ := n.stored()
-	fault := ""
+	var fault string
 	switch {
 	case !slices.Contains(usages, identity.UsageClient), name == distro.Member && !slices.Contains(usages, identity.UsageServer):
 		fault = fmt.Sprintf("has the usages %v, too few for a %s pair; add to its usages", usages, name)
@@ -159,5 +163,5 @@ func (n Node) published(name distro.Pair) (pair, error) {
 	default:
 		return found, nil
 	}
-	return pair{}, fmt.Errorf("certificate %q of cluster %q %s", stored.Kind.Name(), stored.Cluster, fault)
+	return pair{}, fmt.Errorf("certificate %q of cluster %q %s", wanted, stored.Cluster, fault)
 }

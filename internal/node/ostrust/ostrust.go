@@ -183,7 +183,7 @@ func (c Change) update(ctx context.Context) error {
 	if err != nil {
 		program = path.Join("/usr/sbin", c.Command[0]) // which cron's PATH and a user's lack
 	}
-	output, err := exec.CommandContext(ctx, program, c.Command[1:]...).CombinedOutput() //nolint:gosec // the command is one of those above
+	output, err := exec.CommandContext(ctx, program, c.Command[1:]...).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("updating the system's trust store with %s: %w: %.500s; install the ca-certificates package if it is missing, and run this again", c.Command[0], err, output)
 	}

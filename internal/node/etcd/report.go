@@ -1,0 +1,105 @@
+package etcd
+
+import (
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+func (l look) report(d Decision) status.Report {
+	n, v := l.node, l.view
+	report := status.Report{
+		Node: n.Name, Distribution: string(identity.Etcd), Role: string(n.role()), Cluster: n.Profile.Cluster,
+		State: d.Verdict.String(), Next: d.Reason,
+		Identity: []status.Item{}, Certificates: []status.Certificate{}, Authorities: []status.Certificate{},
+	}
+	if d.Warning != "" {
+		report.Warnings = append(report.Warnings, d.Warning)
+	}
+	if n.Material.Trust != nil {
+		report.Identity = append(report.Identity, l.generations())
+	}
+	if bundlePath, _ := n.Layout().CA(); len(v.Disk) > 0 {
+		report.Authorities = append(report.Authorities, status.Describe(bundlePath, v.Disk[0], time.Time{}, n.Now))
+	}
+	for _, paths := range n.leafPaths() {
+		chain := n.certificates(paths.Certificate)
+		if chain == nil {
+			continue
+		}
+		renewAt, stored := n.renewAt(chain[0]), n.storedAs(chain[0])
+		if stored != nil {
+			renewAt = stored.RenewAt()
+		}
+		entry := status.Describe(paths.Certificate, chain[0], renewAt, n.Now)
+		entry.Served = v.Own != nil && v.Own.up() && v.Own.Chain[0].Equal(chain[0])
+		report.Certificates = append(report.Certificates, entry)
+		if stored != nil && stored.Due(n.Material.Trust, n.Now) != identity.NotDue {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("certificate %q needs `terraform apply`: %s", stored.Kind.Name(), stored.Due(n.Material.Trust, n.Now)))
+		}
+	}
+	for _, m := range v.Others {
+		server := status.Server{Name: m.Name, Healthy: m.Trouble == nil}
+		if m.Trouble != nil {
+			server.Note = m.Trouble.Error()
+		} else if !m.runs(v.Disk) {
+			server.Note = "trusts other CAs than this host's ca.pem"
+		}
+		report.Servers = append(report.Servers, server)
+	}
+	return report
+}
+
+// role goes by the CA's key on a host that was never installed.
+func (n Node) role() identity.Role {
+	if _, key := n.Layout().CA(); n.Profile.Role == "" && n.Host.Exists(key) {
+		return identity.RoleEtcd
+	}
+	return cmp.Or(n.Profile.Role, identity.RoleEtcdClient)
+}
+
+// storedAs returns the stored certificate that leaf is, or nil.
+func (n Node) storedAs(leaf *x509.Certificate) *identity.Certificate {
+	for _, stored := range n.Material.Certificates {
+		if stored.Chain[0].Equal(leaf) {
+			return stored
+		}
+	}
+	return nil
+}
+
+// generations sets the CA in the store, on disk and in the running member side by side.
+func (l look) generations() status.Item {
+	trust, v := l.node.Material.Trust, l.view
+	newest := func(has func(*x509.Certificate) bool) int {
+		generation := 0
+		for _, cert := range l.node.known() {
+			if has(cert) {
+				generation = max(generation, trust.GenerationOf(cert))
+			}
+		}
+		return generation
+	}
+	name := func(generation int) string {
+		if generation == 0 {
+			return "unknown"
+		}
+		return fmt.Sprintf("generation %d", generation)
+	}
+	lowest := newest(func(cert *x509.Certificate) bool { return pki.Contains(v.Disk, cert) })
+	item := status.Item{Name: "ca", Stored: name(trust.Generation), Disk: name(lowest)}
+	unloaded := false
+	if v.Own != nil && len(v.Own.Trusts) > 0 {
+		served := newest(func(cert *x509.Certificate) bool { return v.Own.loaded(cert.RawSubject) })
+		item.Served, lowest, unloaded = name(served), min(lowest, served), !v.Own.runs(v.Store)
+	}
+	if item.Lag = trust.Generation - lowest; item.Lag == 0 && (v.Retiring || unloaded) {
+		item.Lag = 1
+	}
+	return item
+}
