@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) installCommand() *cobra.Command {
-	var applyEtcdFlags func(*profile.Profile) error
+	var applyEtcdFlags, applyFounderFlags func(*profile.Profile) error
 	var join string
 	installer := install.Installer{Now: time.Now}
 	cmd := &cobra.Command{
@@ -27,7 +27,8 @@ token and no key. On a server that has run, the bootstrap files are left alone.
 
 With --join, install asks the running servers which CA and passwords they have, so
 a node that is launched in the middle of a rotation joins. Run it before every
-start of the service.
+start of the service. With --elect-founder too, the first servers agree on the one
+that founds the cluster.
 
 A host of a standalone etcd gets the CA and issues its own member, admin and node
 pairs. An etcd-client gets ca.pem and a stored certificate, and no other key.
@@ -64,6 +65,9 @@ cluster already starts with what it has.`,
 					}
 				}
 			}
+			if err := applyFounderFlags(&p); err != nil {
+				return err
+			}
 			installer.Host, installer.Ledger, installer.Profile, installer.Log = a.host, l, p, a.log
 			result, err := installer.Run(cmd.Context())
 			if err != nil {
@@ -80,6 +84,7 @@ cluster already starts with what it has.`,
 	cmd.Flags().StringVar(&join, "join", "", "join the servers at this `URL`, with the CA and passwords that they have now")
 	cmd.Flags().IntVar(&installer.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
 	applyEtcdFlags = addEtcdFlags(cmd)
+	applyFounderFlags = addFounderFlags(cmd, &installer)
 	addTimeout(cmd, &installer.Timeout)
 	addDryRun(cmd, &installer.DryRun)
 	return cmd

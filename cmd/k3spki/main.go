@@ -86,6 +86,7 @@ sync and status 3 for work that is not finished yet.`,
 		a.exportCommand(),
 		a.importCommand(),
 		a.kubeconfigCommand(),
+		a.founderCommand(),
 		a.checkImageCommand(),
 		a.purgeCommand(),
 	)

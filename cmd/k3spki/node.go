@@ -42,10 +42,7 @@ func (s *syncSettings) addFlags(cmd *cobra.Command) {
 	s.flags.DurationVar(&s.grace, "grace", 24*time.Hour, "how long old trust stays after every node has moved")
 	s.flags.DurationVar(&s.pause, "pause", 30*time.Second, "the time between two servers' restarts")
 	s.flags.DurationVar(&s.restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
-	s.flags.StringVar(&s.restarter.Command, "restart-command", "", "a shell `command` that restarts the service")
-	s.flags.StringVar(&s.restarter.Name, "service", "", "the service's `name`, if it is not the distribution's usual one")
-	s.flags.Var(choice[service.Manager]{&s.restarter.Manager, []service.Manager{service.Systemd, service.OpenRC}},
-		"service-manager", "systemd or openrc (default: the one that runs)")
+	addRestartFlags(s.flags, &s.restarter)
 	cmd.Flags().AddFlagSet(s.flags)
 }
 
@@ -173,4 +170,11 @@ func (a *app) poller(cmd *cobra.Command, p profile.Profile, interval time.Durati
 		}
 	}
 	return poller, nil
+}
+
+func addRestartFlags(flags *pflag.FlagSet, r *service.Restarter) {
+	flags.StringVar(&r.Command, "restart-command", "", "a shell `command` that restarts the service")
+	flags.StringVar(&r.Name, "service", "", "the service's `name`, if it is not the distribution's usual one")
+	flags.Var(choice[service.Manager]{&r.Manager, []service.Manager{service.Systemd, service.OpenRC}},
+		"service-manager", "systemd or openrc (default: the one that runs)")
 }

@@ -87,8 +87,15 @@ func (p purge) run(cmd *cobra.Command, l *ledger.Ledger) error {
 }
 
 func confirm(cmd *cobra.Command, cluster, location string, names []string) error {
-	cmd.PrintErrf("These secrets in %s will be deleted, and no node can join %q without them:\n  %s\nType the cluster's name to go on: ",
-		location, cluster, strings.Join(names, "\n  "))
+	if !typesName(cmd, cluster, fmt.Sprintf("These secrets in %s will be deleted, and no node can join %q without them:\n  %s", location, cluster, strings.Join(names, "\n  "))) {
+		return errors.New("not confirmed, so nothing was deleted; type the cluster's name, or pass --yes")
+	}
+	return nil
+}
+
+// typesName prints a warning, and reports whether the answer is the cluster's name.
+func typesName(cmd *cobra.Command, cluster, warning string) bool {
+	cmd.PrintErrf("%s\nType the cluster's name to go on: ", warning)
 	answer := make(chan string, 1)
 	go func() {
 		lines := bufio.NewScanner(cmd.InOrStdin())
@@ -97,10 +104,8 @@ func confirm(cmd *cobra.Command, cluster, location string, names []string) error
 	}()
 	select {
 	case text := <-answer:
-		if text == cluster {
-			return nil
-		}
+		return text == cluster
 	case <-cmd.Context().Done():
+		return false
 	}
-	return errors.New("not confirmed, so nothing was deleted; type the cluster's name, or pass --yes")
 }

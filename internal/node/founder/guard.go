@@ -16,16 +16,16 @@ type Guard struct {
 	Disk
 
 	Ledger *ledger.Ledger
-	// Ready returns nil if this machine's own server is up.
-	Ready func(context.Context) error
-	// Stop stops that server.
-	Stop func(context.Context) error
-	Log  *slog.Logger
+	Server Local
+	Log    *slog.Logger
 }
 
 // ErrStopped means that the guard stopped the server. The next install finds out
 // whether its datastore is the cluster's after all.
 var ErrStopped = errors.New("this server was stopped")
+
+// lastTry is how much of the margin a store that hangs can use up.
+const lastTry = 15 * time.Second
 
 // Run returns at once on a server that holds no claim, with the zero Record. It
 // is safe to kill and to start again.
@@ -36,6 +36,9 @@ func (g Guard) Run(ctx context.Context) (Record, error) {
 		held, err := g.held(g.Ledger.Cluster)
 		if err != nil || held.State == Absent {
 			return Record{}, err
+		}
+		if !g.Host.Exists(g.Layout.TokenFile()) && !g.Server.listens(ctx) {
+			return Record{}, fmt.Errorf("%w, and waits for `k3spki install`", ErrStopped)
 		}
 		record, next, trouble := g.round(ctx, held, clock)
 		switch {
@@ -71,10 +74,9 @@ func steady(now func() time.Time) func() time.Time {
 
 // round returns wait, settle or halt, and what is in the way of the mark.
 func (g Guard) round(ctx context.Context, held Record, clock func() time.Time) (Record, decision, error) {
-	// A store that hangs must leave most of the margin unspent.
-	ctx, cancel := context.WithTimeout(ctx, max(held.margin()/10, held.StopAt.Sub(clock())))
+	ctx, cancel := context.WithTimeout(ctx, max(lastTry, held.StopAt.Sub(clock())))
 	defer cancel()
-	down := g.Ready(ctx)
+	down := g.Server.ready(ctx)
 	stored, err := Read(ctx, g.Ledger)
 	known := facts{stored: stored.Record, held: held, answers: down == nil, now: clock()}
 	if known.whileRunning().step == confirm {
@@ -91,8 +93,13 @@ func (g Guard) halt(ctx context.Context, why decision, trouble error) error {
 	if trouble != nil {
 		cause = fmt.Errorf("%w (%w)", cause, trouble)
 	}
-	if err := errors.Join(g.disarm(), g.Stop(ctx)); err != nil {
+	g.Log.Warn("stopping this server", "reason", cause)
+	// With the token file gone a restart only stops the server, and has the
+	// service run install again. It fails or hangs for as long as that waits.
+	disarmErr := g.disarm()
+	restartErr := g.Server.restart(ctx)
+	if err := errors.Join(disarmErr, restartErr); disarmErr != nil || err != nil && g.Server.listens(ctx) {
 		return fmt.Errorf("%w, but this server could not be stopped: %w; stop it by hand, as another may found the cluster", cause, err)
 	}
-	return fmt.Errorf("%w: %w", ErrStopped, cause)
+	return errors.Join(fmt.Errorf("%w: %w", ErrStopped, cause), restartErr)
 }

@@ -21,8 +21,8 @@ func when(pattern, what string) sign { return sign{regexp.MustCompile(pattern), 
 // absoluteNames are leftovers whatever they hold.
 var absoluteNames = []sign{
 	when(`/etc/rancher/node/password$`, "node password"),
-	when(`/etc/rancher/(k3s|rke2)/k3spki/(agent-)?token$`, "token"),
-	when(`^/var/lib/k3spki/(node|claim)\.json$`, "record of an earlier install"),
+	when(`/k3spki/(agent-)?token$`, "token"),
+	when(`^/var/lib/k3spki/[^/]+\.json$`, "record of an earlier install"),
 }
 
 // dataNames are the same, below a data directory.

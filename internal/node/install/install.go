@@ -26,11 +26,16 @@ type Installer struct {
 	Profile profile.Profile
 	// TokenGeneration picks an earlier server password, to restore a snapshot. 0 is the current one.
 	TokenGeneration int
+	// FounderTerm is how long this server gets to come up, if it is elected to found the cluster.
+	FounderTerm time.Duration
 	// Timeout bounds all waiting.
 	Timeout time.Duration
 	DryRun  bool
 	Now     func() time.Time
 	Log     *slog.Logger
+
+	// founds is set once this server has been elected.
+	founds bool
 }
 
 // Result is what was installed.
@@ -48,6 +53,7 @@ const restartPatience = 10 * time.Second
 func (i Installer) Run(ctx context.Context) (Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, i.Timeout)
 	defer cancel()
+	founderSecret := i.readFounder(ctx)
 	material, err := i.fetch(ctx)
 	if err != nil {
 		return Result{}, err
@@ -59,6 +65,11 @@ func (i Installer) Run(ctx context.Context) (Result, error) {
 		return i.runEtcd(ctx, material)
 	}
 	i.Profile.Distribution, i.Profile.Seen = material.Trust.Distribution, material.Seen
+	elected, err := i.elect(ctx, material, founderSecret)
+	if err != nil {
+		return Result{}, err
+	}
+	i.founds = elected.Founds
 	files, err := i.plan(ctx, material)
 	if err != nil {
 		return Result{}, err
@@ -77,7 +88,7 @@ func (i Installer) Run(ctx context.Context) (Result, error) {
 // fetch returns no material and no error if the store fails a node that is
 // part of its cluster already: the store's outage must not become the cluster's.
 func (i Installer) fetch(ctx context.Context) (fetch.Material, error) {
-	established := i.TokenGeneration == 0 && i.established()
+	established := i.TokenGeneration == 0 && i.established() && !i.holdsClaim()
 	if established {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, restartPatience)

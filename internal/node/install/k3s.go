@@ -61,7 +61,9 @@ func (i Installer) planK3s(ctx context.Context, material fetch.Material) ([]host
 			return nil, err
 		}
 	}
-	if chosen.Settings = nil; i.Profile.Join != "" && i.joinsByURL(config) && i.TokenGeneration == 0 {
+	if chosen.Settings = nil; i.founds {
+		chosen.Settings = foundingSettings(config.Distribution)
+	} else if i.Profile.Join != "" && i.joinsByURL(config) && i.TokenGeneration == 0 {
 		chosen.Settings = k3s.DropInSettings{"server": i.Profile.Join}
 	}
 	if _, err := chosen.Files(config, i.Profile); err != nil {

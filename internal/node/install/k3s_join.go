@@ -36,7 +36,7 @@ func (i Installer) invitation(ctx context.Context, config k3s.Config, material f
 	var invitation k3snode.Invitation
 	joined := i.hasJoined(config)
 	switch {
-	case i.Profile.Join == "" || i.TokenGeneration != 0 || joined && i.isServer():
+	case i.Profile.Join == "" || i.founds || i.TokenGeneration != 0 || joined && i.isServer():
 		return invitation, nil
 	case i.isServer() && i.joinsByURL(config) && i.Host.Exists(config.Server("db/state.db")):
 		return invitation, fmt.Errorf("this server has a datastore of its own in %s, which joining %s would abandon; leave --join out", i.Host.Path(config.Server("db")), i.Profile.Join)

@@ -38,6 +38,8 @@ type Profile struct {
 	Etcd    Etcd   `json:"etcd,omitzero"`
 	// Join is the address of the cluster's servers, or empty to leave joining to the operator.
 	Join string `json:"join,omitempty"`
+	// ElectFounder is set if the servers agree through the store on which of them founds the cluster.
+	ElectFounder bool `json:"elect_founder,omitempty"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
 }

@@ -85,6 +85,12 @@ func (c *Client) Ping(ctx context.Context) error {
 	return err
 }
 
+// Ready succeeds once the server's API and core controllers are up.
+func (c *Client) Ready(ctx context.Context, agentPassword pki.Secret) error {
+	_, err := c.call(ctx, request{path: c.route("readyz"), user: Agent, password: agentPassword})
+	return err
+}
+
 // ServerCA returns the server CA file that the server started with.
 func (c *Client) ServerCA(ctx context.Context) (string, error) {
 	body, err := c.call(ctx, request{path: "/cacerts"})
