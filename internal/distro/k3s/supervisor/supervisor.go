@@ -111,10 +111,11 @@ func (c *Client) APIServers(ctx context.Context, agentPassword pki.Secret) (addr
 // Accepted returns the first of candidates that the server accepts for user, or
 // fails with ErrRefused.
 func (c *Client) Accepted(ctx context.Context, user User, candidates []pki.Secret) (pki.Secret, error) {
-	// Rotating the token takes PUT, so a GET that is let in does nothing.
-	probe := request{path: c.route("token"), user: user, also: []int{http.StatusMethodNotAllowed, http.StatusNotFound}}
-	if user == Agent {
-		probe = request{path: c.route("client-ca.crt"), user: user}
+	probe := request{path: c.route("client-ca.crt"), user: user}
+	if user == Server {
+		// The route is the agents', so the right password is forbidden and a wrong
+		// one unauthorized. No harmless route of the servers' is in every release.
+		probe.also = []int{http.StatusForbidden}
 	}
 	for i, password := range candidates {
 		if password.IsZero() || slices.ContainsFunc(candidates[:i], password.Equal) {
