@@ -24,6 +24,7 @@ configuration, and replaces nothing.
 
 Another identity under the same name is never overwritten. Where agents join with
 the server's token, a new agent token is stored as pending, and sync introduces it.
+On k0s both tokens are new, and install or sync on the controllers introduces them.
 
 This needs write access to the store, which nodes usually lack.`,
 		Example: `  k3spki import --cluster prod

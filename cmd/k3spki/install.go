@@ -30,6 +30,9 @@ a node that is launched in the middle of a rotation joins. Run it before every
 start of the service. With --elect-founder too, the first servers agree on the one
 that founds the cluster.
 
+On k0s, a controller is a server and a worker an agent. --join gives the token its
+address; start a joining controller with --token-file /etc/k0s/k3spki/token.
+
 A host of a standalone etcd gets the CA and issues its own member, admin and node
 pairs. An etcd-client gets ca.pem and a stored certificate, and no other key.
 

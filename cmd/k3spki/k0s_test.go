@@ -291,3 +291,36 @@ func TestAK0sWorkerTakesARenewedCAButNeverNewKeys(t *testing.T) {
 		t.Errorf("new keys were rolled out, or the restarts are not one: %q", read(root, "run/k0s/kubelet.pid"))
 	}
 }
+
+func TestAK0sControllerRecoversFromAnExpiredCA(t *testing.T) {
+	s, root := emptySite(t), foreignController(t, false)
+	expired := pkitest.Root("kubernetes-ca", func(c *x509.Certificate) {
+		c.NotBefore, c.NotAfter = time.Now().Add(-pki.Year), time.Now().Add(-time.Hour)
+	})
+	kubeconfig := pkitest.Must(k0s.Token{}.Kubeconfig(nowhere(t), pkitest.Bundle(expired))).Reveal()
+	write(t, filepath.Join(root, k0sDir), map[string]string{
+		"pki/ca.crt": pkitest.Bundle(expired), "pki/ca.key": pkitest.PKCS8(expired.Key), "pki/admin.conf": kubeconfig, "kubelet.conf": kubeconfig,
+	})
+	s.env["K3SPKI_ROOT"], s.env["K3SPKI_RESTART_COMMAND"] = root, "echo $K3SPKI_SERVICE >>"+filepath.Join(root, "restarts")+"; false"
+	s.want(0, "import")
+	ownCA(t, root, "front-proxy-ca") // as on any controller that k0s joined
+	cas := identity.NewCARequest("prod", identity.K0s)
+	cas.Generation = 2
+	s.apply(cas)
+
+	s.want(exitFailure, "sync --interval 10ms", "replace the expired CA")
+	fresh := s.install("server")
+	for _, name := range []string{"ca.crt", "ca.key", "front-proxy-ca.crt", "front-proxy-ca.key"} {
+		if read(root, k0sPKI+name) != read(fresh, k0sPKI+name) {
+			t.Errorf("%s is not the stored one", name)
+		}
+	}
+	if k0s.KubeconfigCA(read(root, k0sDir+"kubelet.conf")) != s.trust().Bundle() || read(root, "restarts") != "k0scontroller\n" {
+		t.Errorf("its kubelet kept the old CA, or the restarts are not one: %q", read(root, "restarts"))
+	}
+}
+
+func TestCheckImageFindsAK0sWorkersToken(t *testing.T) {
+	s := newSite(t, identity.K0s)
+	s.want(exitFailure, "check-image --root "+s.install("agent --join "+nowhere(t)), k0sTokenFile, "kubelet-bootstrap.conf")
+}

@@ -64,8 +64,9 @@ func (i Installer) joinK0s(ctx context.Context, setup k0s.Setup, material *fetch
 
 // checkWithoutJoin leaves joining to the node's own configuration, where it has any.
 func (i Installer) checkWithoutJoin(setup k0s.Setup) error {
+	token, _ := i.Host.Read(setup.TokenFile) // usually absent
 	switch {
-	case setup.HasJoined() || i.Host.Exists(setup.TokenFile):
+	case setup.HasJoined() || token != "":
 	case i.isServer() && setup.OwnEtcd:
 		i.Log.Info("no --join was given, so there is no join token: started without one, this controller founds a new cluster")
 	case !i.isServer() && !i.Host.Exists(setup.BootstrapConfig()):

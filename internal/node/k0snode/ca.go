@@ -107,6 +107,6 @@ func (m *Machine) observeCAs(files *rollout.Files, stored *fetch.Material, now t
 func (m *Machine) outageAdvice(trust *identity.Trust) string {
 	return fmt.Sprintf("generation %d has new CA keys, which a running k0s cannot take, so sync leaves the CAs alone. When you can have the outage: "+
 		"stop k0s on every node; move %s away on controllers, and %s and %s/kubelet/pki wherever a kubelet runs; "+
-		"run `k3spki install` on each node; start the controllers, then reboot the workers",
+		"run `k3spki install` on the controllers and start them; then run it with --join on each worker, and reboot that",
 		trust.RootGeneration, m.layout.PKI(""), m.layout.KubeletConfig(), m.layout.DataDir)
 }

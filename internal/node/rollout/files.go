@@ -31,6 +31,8 @@ type Files struct {
 	Refusal, Foreign string
 }
 
+func (f *Files) tokens() State { return State{ServerToken: f.ServerToken, AgentToken: f.AgentToken} }
+
 // Holding names a node's CAs and service keys by digests of their public halves.
 type Holding struct {
 	Keys
@@ -126,11 +128,9 @@ func (d *decider) rotateFiles() Decision {
 		}
 	}
 	decision := d.replaceFiles()
-	if decision.Verdict == Settled {
+	if rotated := max(f.ServerToken, f.AgentToken) > 1; rotated && decision.Verdict == Settled {
 		// Whichever server leads applies its own manifests.
-		if who := d.lagging(func(r Report) bool {
-			return r.Running.ServerToken == f.ServerToken && r.Running.AgentToken == f.AgentToken
-		}); who != "" && f.ServerToken+f.AgentToken > 2 {
+		if who := d.lagging(func(r Report) bool { return r.Running == f.tokens() }); who != "" {
 			decision = waiting("%s may still have earlier join tokens, which work again whenever it leads", who)
 		}
 	}
@@ -210,7 +210,7 @@ func (d *decider) lagging(test func(Report) bool) string {
 func (d *decider) filesReport() *Report {
 	report := Report{Serials: d.Files.Serials, Holds: d.Memory.Loaded.Holding, Problem: d.Files.Foreign}
 	if !d.Files.Tokens {
-		report.Running = State{ServerToken: d.Files.ServerToken, AgentToken: d.Files.AgentToken}
+		report.Running = d.Files.tokens()
 	}
 	return &report
 }
