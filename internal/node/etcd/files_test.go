@@ -86,6 +86,9 @@ func TestALeafThatEndsWithItsCAIsLeftAlone(t *testing.T) {
 	if got := carryOut(n, Leave{}); got != "" {
 		t.Errorf("changed %s", got)
 	}
+	if warnings := (look{node: n, view: View{Disk: n.diskBundle()}}).report(Decision{}).Warnings; len(warnings) != 3 || !strings.Contains(warnings[0], "rotate the CA") {
+		t.Errorf("the warnings are %q", warnings)
+	}
 }
 
 func TestLeavesWaitForTrustWhereTheOldCACannotVouch(t *testing.T) {

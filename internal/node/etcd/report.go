@@ -39,6 +39,9 @@ func (l look) report(d Decision) status.Report {
 		entry := status.Describe(paths.Certificate, chain[0], renewAt, n.Now)
 		entry.Served = v.Own != nil && v.Own.up() && v.Own.Chain[0].Equal(chain[0])
 		report.Certificates = append(report.Certificates, entry)
+		if len(v.Disk) > 0 && entry.State != "ok" && chain[0].NotAfter.Equal(v.Disk[0].NotAfter) {
+			report.Warnings = append(report.Warnings, paths.Certificate+" ends with its CA, so it is not renewed; rotate the CA")
+		}
 		if stored != nil && stored.Due(n.Material.Trust, n.Now) != identity.NotDue {
 			report.Warnings = append(report.Warnings, fmt.Sprintf("certificate %q needs `terraform apply`: %s", stored.Kind.Name(), stored.Due(n.Material.Trust, n.Now)))
 		}
