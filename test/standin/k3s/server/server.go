@@ -70,6 +70,12 @@ func Run(ctx context.Context, node *config.Node) error {
 }
 
 func (s *server) start(ctx context.Context) error {
+	// k3s makes these first, so a start that is refused leaves them behind.
+	for _, dir := range []string{"tls", "cred"} {
+		if err := os.MkdirAll(s.ServerPath(dir), 0o700); err != nil {
+			return err
+		}
+	}
 	if err := s.fetchBootstrap(ctx); err != nil {
 		return err
 	}

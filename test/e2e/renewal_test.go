@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/test/cluster"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
+)
+
+// lifetime leaves three servers time to take their turns on an overloaded machine.
+const lifetime = 150 * time.Second
+
+// shortLeaves shuts the stand-in's own renewal window, so only a forced reissue renews.
+func shortLeaves(life time.Duration) []string {
+	return []string{"STANDIN_LEAF_LIFETIME=" + life.String(), "STANDIN_RENEWAL_WINDOW=1s"}
+}
+
+// closedWindow is an hour that begins half a day from now.
+func closedWindow() string {
+	start := time.Now().Add(12 * time.Hour)
+	return start.Format("15:04") + "-" + start.Add(time.Hour).Format("15:04")
+}
+
+// outlive starts nodes with a sync each, and waits until all of them have
+// renewed for longer than two lifetimes.
+func (s *site) outlive(servers, agents int, prepare func(*cluster.Node)) {
+	s.t.Helper()
+	began := time.Now()
+	s.Up(servers, agents, func(n *cluster.Node) {
+		if prepare != nil {
+			prepare(n)
+		}
+		if all := s.Nodes(); len(all) > 1 {
+			s.watch(all[len(all)-2])
+		}
+	})
+	s.watch(s.Nodes()[servers+agents-1])
+	load := s.StartLoad()
+	rig.EventuallyWithin(s.t, convergence, "renewals", func() error {
+		for _, n := range s.Nodes() {
+			if n.Starts() < 4 || time.Since(began) < 2*lifetime {
+				return fmt.Errorf("%s has started %d times", n.Name, n.Starts())
+			}
+		}
+		return nil
+	})
+	s.check(load)
+	for _, n := range s.Nodes() {
+		// A leaf is due at half its life at the earliest, less its backdating.
+		if most := 2 + int(time.Since(began)/(lifetime*2/5)); n.Starts() > most {
+			s.t.Errorf("%s has started %d times, more than %d", n.Name, n.Starts(), most)
+		}
+	}
+}
+
+func TestShortLeavesAreRenewedWithoutAStore(t *testing.T) {
+	t.Parallel()
+	newSite(t, cluster.Options{Token: "password", Env: shortLeaves(lifetime)}).outlive(3, 1, nil)
+}
+
+// This release of k0s keeps every leaf of a CA that does not bear its own name.
+func TestK0sRenewsUnderACompanyCA(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, cluster.Options{Distribution: "k0s", Env: shortLeaves(lifetime)})
+	s.outlive(3, 0, func(n *cluster.Node) {
+		if len(s.Nodes()) > 1 {
+			n.Invite()
+			return
+		}
+		for _, name := range []string{"ca", "etcd/ca", "front-proxy-ca"} {
+			key, keyPEM := kube.NewKey()
+			cert, err := kube.SelfSign("Example Corp "+name, key, time.Now().Add(-time.Hour))
+			if err := errors.Join(err, kube.Pair{Cert: cert, Key: keyPEM}.Write(n.DataPath("pki/"+name))); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}
+
+func TestAnExpiredClusterRecoversWithItsAPIDown(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, cluster.Options{Token: "password", Env: []string{"STANDIN_RENEWAL_WINDOW=1s"}})
+	s.Up(1, 1, func(n *cluster.Node) { n.ServiceEnv = []string{"STANDIN_LEAF_LIFETIME=45s"} })
+	server, agent := s.Nodes()[0], s.Nodes()[1]
+	rig.Eventually(t, "the agent's certificates to expire", func() error {
+		pair, err := kube.ReadPair(agent.DataPath("agent/client-kubelet"))
+		if certs, _ := kube.ParseCerts(pair.Cert); err != nil || time.Now().Before(certs[0].NotAfter) {
+			return errors.Join(err, errors.New("they have not"))
+		}
+		return nil
+	})
+	if err := server.Admin().Ready(t.Context()); err == nil {
+		t.Fatal("the API still answers")
+	}
+	server.ServiceEnv = nil
+	s.run(server, 3, "status", "expired, served", "next: restart")
+	// An expired node does not wait for its window.
+	s.run(server, 0, "sync --restart-command "+server.RestartCommand()+" --maintenance-window "+closedWindow())
+	s.sync(agent, 0)
+	s.converge()
+	if s.sync(server, 0, "nothing to do"); server.Starts() != 2 || agent.Starts() != 2 {
+		t.Errorf("the server has started %d times and the agent %d", server.Starts(), agent.Starts())
+	}
+	if left, _ := filepath.Glob(server.DataPath("server/*/*.k3spki-old")); len(left) > 0 {
+		t.Errorf("%v were left behind", left)
+	}
+}
