@@ -116,6 +116,7 @@ func (a *app) mainNode(cmd *cobra.Command, s *syncSettings, inherit, readOnly bo
 	hostname, _ := os.Hostname() // only the last resort for a name
 	s.restarter.Host = a.host
 	m := &member.Member{Host: a.host, Restarter: s.restarter, Renewal: renewal, Window: open, Pause: s.pause, Grace: s.grace, Now: time.Now}
+	m.Advisory = cmd.Name() == "status"
 	switch {
 	case k3s.Runs(p.Distribution):
 		machine, err := k3snode.Open(a.host, p, hostname)

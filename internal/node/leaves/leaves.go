@@ -97,7 +97,7 @@ func (r Reader) certificates(name string, into *Inventory) ([]*x509.Certificate,
 			_ = json.Unmarshal([]byte(text), &secret) // it then holds no certificate
 			text = string(secret.Data["tls.crt"])
 		}
-		if certs, err = pki.ParseCertificates(text); err != nil {
+		if certs, err = pki.ParseCertificates(strings.TrimPrefix(text, "\ufeff")); err != nil {
 			err = fmt.Errorf("%s: %w", name, err)
 		}
 	}

@@ -75,6 +75,8 @@ type Member struct {
 	Restarter service.Restarter
 	Renewal   pki.RenewalWindow
 	Window    window.Window
+	// Advisory is set if nothing will be applied, so that no way to restart is needed.
+	Advisory bool
 	// Pause and Grace are as in rollout.Policy.
 	Pause, Grace time.Duration
 	Now          func() time.Time
@@ -223,7 +225,7 @@ func (l *look) readLeaves(ctx context.Context) {
 			})
 		}
 	}
-	if err := l.Restarter.Check(); err != nil {
+	if err := l.Restarter.Check(); err != nil && !l.Advisory {
 		l.view.Hazard = err.Error()
 	}
 	for _, ca := range l.found.Authorities {

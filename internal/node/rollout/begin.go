@@ -86,10 +86,8 @@ func (d *decider) begin() Decision {
 		if d.Store.Refusal != "" {
 			return attention("%s", d.Store.Refusal)
 		}
-		if decision := d.settle(); decision.Verdict == Act {
-			return decision
-		}
-		return Decision{}
+		// Nothing waits on the note yet, so the node counts as settled without it.
+		return Decision{Lock: d.settle().Lock}
 	}
 	if obstacle := d.Store.Obstacles[r.Kind]; obstacle != "" {
 		d.problem = obstacle

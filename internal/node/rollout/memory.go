@@ -57,6 +57,9 @@ type Setback struct {
 // Forgiven returns m without the failures that hold further tries back.
 func (m Memory) Forgiven() Memory {
 	m.Setback, m.Spent, m.Stubborn = nil, nil, nil
+	if m.Attempt != nil && m.Attempt.Error != "" {
+		m.Attempt = nil
+	}
 	return m
 }
 

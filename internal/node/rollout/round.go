@@ -44,13 +44,13 @@ func (d *decider) submit(r Round) Decision {
 		return d.abandon(r)
 	}
 
-	if s := d.Memory.Setback; r.Kind == ServerToken && s != nil && s.Goal == r.submitGoal() && !d.Memory.spent("resolve/"+r.ID) {
-		// A call that failed halfway leaves the server unsure of its own
-		// password. Whichever one it starts with is the datastore's.
-		return d.restartInTurn("resolve/"+r.ID, "the server refused the new token ("+s.Reason+")", config)
-	}
 	if decision, held := d.heldBack(r.submitGoal()); held {
 		return decision
+	}
+	if s, goal := d.Memory.Setback, "resolve/"+r.submission(); s != nil && s.Goal == r.submitGoal() && d.Disk.ServerToken != d.Running.ServerToken && !d.Memory.spent(goal) {
+		// A call that failed halfway leaves the server unsure of its own
+		// password. Whichever one it starts with is the datastore's.
+		return d.restartInTurn(goal, "the server took the new token only in part ("+s.Reason+")", config)
 	}
 	r.Submissions++
 	return Decision{Verdict: Act, Reason: r.Summary + " in the datastore", Lock: d.hold(d.with(r)), Submit: &r}

@@ -163,7 +163,11 @@ func (v View) WatchesAgents(record Record) bool {
 	if v.Store == nil || v.Health != Ready {
 		return false
 	}
-	return v.Store.Next != nil && v.Store.Next.Gated || record.Round == nil && record.Settled != v.Running.Material
+	gated := v.Store.Next != nil && v.Store.Next.Gated
+	if record.Round != nil {
+		return gated && record.Round.Phase == Announced
+	}
+	return record.Settled != v.Running.Material || gated && (v.Grace == 0 || !v.Now.Before(record.SettledAt.Add(v.Grace)))
 }
 
 // NeedsOffer reports whether an agent's decision can depend on [View.Offer].

@@ -1,0 +1,168 @@
+package rollout_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// quietServer is one of three healthy servers with nothing to do.
+func quietServer() rollout.View {
+	running := rollout.State{ServerToken: 1, AgentToken: 1, Material: "old"}
+	serials := rollout.Serials{CA: 1, ServiceKeys: 1, ServerToken: 1, AgentToken: 1}
+	peer := func(name string) rollout.Peer {
+		return rollout.Peer{Name: name, Report: &rollout.Report{Running: running, Trust: "trust"}}
+	}
+	return rollout.View{
+		Policy: policy, Now: noon, Name: "a", Health: rollout.Ready, Boot: "1", Running: running, Disk: running, Trust: "trust",
+		Configured: rollout.Config{ServerToken: 1, AgentToken: 1}, Store: &rollout.Goal{Serials: serials},
+		Leaves: []rollout.Leaf{{ID: "x", Path: "x.crt", RenewAt: noon.Add(100 * pki.Day), NotAfter: noon.Add(300 * pki.Day)}},
+		Cluster: &rollout.Cluster{
+			Peers: []rollout.Peer{peer("b"), peer("c")},
+			Lock:  rollout.Lock{Record: rollout.Record{Serials: serials, Settled: "old", SettledAt: noon.Add(-time.Hour)}},
+		},
+	}
+}
+
+type edit = func(*rollout.View)
+
+func due(v *rollout.View) { v.Leaves[0].RenewAt = noon }
+func expired(v *rollout.View) {
+	v.Leaves[0].RenewAt, v.Leaves[0].NotAfter = noon.Add(-time.Hour), noon.Add(-time.Second)
+}
+func peerDown(v *rollout.View) { v.Cluster.Peers[0].Ailment = "down" }
+func closed(v *rollout.View)   { v.NextWindow = noon.Add(3 * pki.Day) }
+func held(v *rollout.View) {
+	v.Cluster.Lock.Holder, v.Cluster.Lock.Expires = "b", noon.Add(time.Minute)
+}
+func newCAs(v *rollout.View) { v.Store.Next = &rollout.Step{Material: "new", Summary: "switch"} }
+func retiring(v *rollout.View) {
+	v.Store.Next = &rollout.Step{Material: "new", Summary: "retire", Gated: true}
+}
+func asAgent(v *rollout.View) {
+	v.Agent, v.Cluster, v.Configured.ServerToken = true, nil, 0
+	v.Offer = &rollout.Offer{Config: v.Configured, Trust: v.Trust}
+}
+
+func inPhase(phase rollout.Phase) edit {
+	return func(v *rollout.View) {
+		newCAs(v)
+		to := v.Running
+		to.Material = "new"
+		v.Cluster.Lock.Round = &rollout.Round{ID: "r", Kind: rollout.Material, Phase: phase, Summary: "switch", From: v.Running, To: to}
+	}
+}
+
+// restarted is the view long after a restart that changed nothing.
+func restarted(goal string) edit {
+	return func(v *rollout.View) {
+		v.Memory.Attempt = &rollout.Attempt{Goal: goal, At: noon.Add(-time.Hour), UpAt: noon.Add(-time.Hour), Boot: "0", Issued: true}
+		if goal == "renew" || goal == "expired" {
+			v.Memory.Attempt.Leaves = []string{"x"}
+		}
+	}
+}
+
+func TestDecisions(t *testing.T) {
+	for name, c := range map[string]struct {
+		edits []edit
+		// want is the verdict, the effects, and a part of the reason or the warning.
+		want string
+	}{
+		"300 days left":              {nil, "settled::"},
+		"due":                        {[]edit{due}, "act:lock restart:x.crt is due"},
+		"due, lease held":            {[]edit{due, held}, "waiting::b holds the lease"},
+		"due, holder has left":       {[]edit{due, held, func(v *rollout.View) { v.Cluster.Peers = v.Cluster.Peers[1:] }}, "act:lock restart:no quorum"},
+		"due, a server down":         {[]edit{due, peerDown}, "waiting::server b is not healthy"},
+		"due, just after another":    {[]edit{due, func(v *rollout.View) { v.Cluster.Lock.ReleasedAt = noon }}, "working::balancers"},
+		"due, alone":                 {[]edit{due, func(v *rollout.View) { v.Cluster.Peers = nil }}, "act:lock restart:only server"},
+		"due, no API":                {[]edit{due, func(v *rollout.View) { v.Cluster = nil }}, "attention::no API server"},
+		"due, window closed":         {[]edit{due, closed}, "waiting::window opens"},
+		"ends before the window":     {[]edit{due, closed, func(v *rollout.View) { v.Leaves[0].NotAfter = noon.Add(pki.Day) }}, "act:lock restart:"},
+		"due, CA expired":            {[]edit{due, func(v *rollout.View) { v.Hazard = "the CA expired" }}, "attention::the CA expired"},
+		"due after its restart":      {[]edit{due, restarted("renew")}, "attention::a restart did not renew x.crt"},
+		"leftover after its restart": {[]edit{due, restarted("renew"), func(v *rollout.View) { v.Leaves[0].Optional = true }}, "settled::"},
+		"born due":                   {[]edit{restarted("renew"), func(v *rollout.View) { v.Leaves[0].ID, v.Leaves[0].RenewAt = "y", noon.Add(-2*time.Hour) }}, "attention::did not renew"},
+		"still served":               {[]edit{due, restarted("renew"), func(v *rollout.View) { v.Memory.Attempt.UpAt = noon }}, "working::still the old certificate"},
+		"stubborn, then expired":     {[]edit{expired, func(v *rollout.View) { v.Memory.Stubborn = []string{"x"} }}, "act:restart:expired"},
+		"expired, all else against":  {[]edit{expired, held, peerDown, closed, func(v *rollout.View) { v.Health = rollout.Down }}, "act:restart:expired"},
+		"expired after its restart":  {[]edit{expired, restarted("expired")}, "attention::did not renew"},
+		"stopped on purpose":         {[]edit{due, func(v *rollout.View) { v.Health, v.Memory.DownSince = rollout.Down, noon.Add(-pki.Day) }}, "attention::not ready"},
+		"listener of an earlier CA":  {[]edit{func(v *rollout.View) { v.Leaves[0].Superseded, v.Leaves[0].Served = true, true }}, "act:lock restart:earlier CA"},
+
+		"new CAs":                  {[]edit{newCAs}, "act:lock:announce"},
+		"tokens before CAs":        {[]edit{newCAs, func(v *rollout.View) { v.Store.ServerToken, v.Store.AgentToken = 3, 2 }}, "act:lock:server token to generation 3"},
+		"a server without sync":    {[]edit{newCAs, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "waiting::until server c runs"},
+		"renewal goes on for all":  {[]edit{newCAs, due, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "act:lock restart:due"},
+		"a broken release":         {[]edit{newCAs, func(v *rollout.View) { v.Store.Obstacles = map[rollout.Kind]string{rollout.Material: "upgrade"} }}, "attention::upgrade"},
+		"a stale store":            {[]edit{newCAs, func(v *rollout.View) { v.Cluster.Lock.Serials.CA = 2 }}, "waiting::newer records"},
+		"disk behind datastore":    {[]edit{newCAs, func(v *rollout.View) { v.Datastore = &rollout.Datastore{State: v.Running, Differs: true} }}, "act:lock restart:other bootstrap data"},
+		"not all prepared":         {[]edit{inPhase(rollout.Announced)}, "waiting::until server b is prepared"},
+		"submitting":               {[]edit{inPhase(rollout.Submitting)}, "act:lock submit:"},
+		"submitting, stale passwd": {[]edit{inPhase(rollout.Submitting), func(v *rollout.View) { v.Disk.AgentToken = 0 }}, "act:lock restart:disk differs"},
+		"saved, window closed":     {[]edit{inPhase(rollout.Saved), closed}, "act:lock restart:switch"},
+		"saved, no etcd member":    {[]edit{inPhase(rollout.Saved), func(v *rollout.View) { v.Follower = true }}, "waiting::goes first"},
+		"restart loaded nothing":   {[]edit{inPhase(rollout.Saved), restarted("round/r")}, "act:lock:stop the rotation"},
+		"stopped elsewhere":        {[]edit{inPhase(rollout.Saved), func(v *rollout.View) { v.Cluster.Lock.Round.FailedOn = "b" }}, "attention::stopped on b"},
+
+		"retirement":               {[]edit{retiring}, "act:lock:announce"},
+		"retirement, grace":        {[]edit{retiring, func(v *rollout.View) { v.Cluster.Lock.SettledAt = noon }}, "waiting::grace period"},
+		"retirement, agent behind": {[]edit{retiring, func(v *rollout.View) { v.Cluster.Laggard = "z" }}, "waiting::node z"},
+		"retirement, old listener": {[]edit{retiring, func(v *rollout.View) { v.Cluster.Peers[0].Report.Trust = "" }}, "waiting::node b"},
+
+		"agent, due":            {[]edit{asAgent, due}, "act:restart:due"},
+		"agent, servers differ": {[]edit{asAgent, due, func(v *rollout.View) { v.Offer.Doubt = "they differ" }}, "waiting::they differ"},
+		"agent, servers behind": {[]edit{asAgent, newCAs}, "waiting::servers go first"},
+		"agent, servers moved":  {[]edit{asAgent, func(v *rollout.View) { v.Offer.Trust = "new" }}, "act:restart:other CAs"},
+		"agent, first start":    {[]edit{asAgent, func(v *rollout.View) { v.Trust, v.Boot, v.Health = "", "", rollout.Down }}, "attention::not ready"},
+	} {
+		view := quietServer()
+		for _, change := range c.edits {
+			change(&view)
+		}
+		d := rollout.Decide(view)
+		var effects []string
+		for _, effect := range []struct {
+			name string
+			made bool
+		}{{"lock", d.Lock != nil}, {"submit", d.Submit != nil}, {"restart", d.Restart != nil}} {
+			if effect.made {
+				effects = append(effects, effect.name)
+			}
+		}
+		want := strings.SplitN(c.want, ":", 3)
+		if d.Verdict.String() != want[0] || strings.Join(effects, " ") != want[1] || !strings.Contains(d.Reason+d.Warning, want[2]) {
+			t.Errorf("%s: got %s:%s:%s %s, want %s", name, d.Verdict, strings.Join(effects, " "), d.Reason, d.Warning, c.want)
+		}
+	}
+}
+
+func TestPasswordsTakeTurnsOnlyWhileInDoubt(t *testing.T) {
+	saved := &rollout.Record{Saved: rollout.State{ServerToken: 3}}
+	for name, c := range map[string]struct {
+		memory rollout.Memory
+		start  rollout.Start
+		want   [3]int
+	}{
+		"no rotation":       {rollout.Memory{}, rollout.Start{Configured: 1, Written: 1}, [3]int{1, 1, 1}},
+		"restored snapshot": {rollout.Memory{}, rollout.Start{Configured: 1, Written: 3}, [3]int{1, 1, 1}},
+		"all servers down":  {rollout.Memory{Passwords: []int{1, 3}}, rollout.Start{Configured: 1, Written: 1}, [3]int{1, 3, 1}},
+		"it took the call":  {rollout.Memory{Passwords: []int{1, 3}}, rollout.Start{Configured: 1, Written: 3}, [3]int{3, 1, 3}},
+		"it missed it all":  {rollout.Memory{}, rollout.Start{Configured: 1, Written: 1, Record: saved}, [3]int{3, 1, 3}},
+		"sync chose for it": {rollout.Memory{Passwords: []int{1, 3}, Planned: 3, Tried: 3}, rollout.Start{Configured: 3, Written: 1}, [3]int{3, 1, 3}},
+	} {
+		var got [3]int
+		for i := range got {
+			got[i], c.memory = c.memory.ChoosePassword(c.start)
+			c.start.Configured = got[i]
+		}
+		if got != c.want {
+			t.Errorf("%s: the starts try %v, want %v", name, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,290 @@
+package rollout_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+)
+
+// This file is k3spki on a simulated node: what it sees, and its effects.
+
+var policy = rollout.Policy{Timeout: 10 * time.Minute, Pause: 10 * time.Second, Grace: 5 * time.Minute}
+
+// read brings a node's reading of the store forward, or leaves it stale.
+func (w *world) read(n *node) state {
+	if w.chance(0.3) {
+		n.seen += w.random.IntN(len(w.store) - n.seen)
+	}
+	return w.store[n.seen]
+}
+
+// known is the generation of a password to a node that may not have read it yet.
+func known(generation, newest, otherwise int) int {
+	if generation > newest {
+		return otherwise
+	}
+	return generation
+}
+
+func (s state) describe(f *files, p *passwd) rollout.State {
+	if p == nil {
+		p = &passwd{}
+	}
+	return rollout.State{ServerToken: known(p.server, s.server, 0), AgentToken: known(p.agent, s.agent, 0), Material: f.digest}
+}
+
+func (l leaf) describe(path string, ca *files) rollout.Leaf {
+	return rollout.Leaf{
+		ID: strconv.Itoa(l.id), Path: path, RenewAt: l.renewAt, NotAfter: l.expiry,
+		Superseded: !l.issuer.certs[0].Equal(ca.certs[0]), Served: path == "listener",
+	}
+}
+
+func (w *world) look(n *node) rollout.View {
+	s := w.read(n)
+	v := rollout.View{Policy: policy, Now: w.now, Name: n.name, Agent: n.agent, Memory: n.memory, Follower: n.follower, Configured: n.config}
+	v.Configured.AgentToken = known(n.config.AgentToken, s.agent, 0)
+	v.Store = &rollout.Goal{Lineage: "ours", Serials: rollout.Serials{CA: s.ca.Serial, ServiceKeys: s.keys.Serial, ServerToken: s.server, AgentToken: s.agent}}
+	if n.joined {
+		v.Boot, v.Hash, v.Trust, v.Leaves = strconv.Itoa(n.boots), n.disk.files.hash, n.disk.files.trust, []rollout.Leaf{n.leaf.describe("leaf", n.disk.files)}
+	}
+	switch {
+	case n.agent && n.running && n.checked, w.serves(n):
+		v.Health = rollout.Ready
+	case n.running && !n.agent:
+		v.Health = rollout.Unready
+	}
+	if n.agent {
+		if v.Trust != s.set.trust {
+			v.Store.Next = &rollout.Step{}
+		}
+		if v.NeedsOffer() {
+			v.Offer = w.offer(s)
+		}
+	} else if n.joined {
+		w.lookAtServer(n, s, &v)
+	}
+	return v
+}
+
+func (w *world) offer(s state) *rollout.Offer {
+	servers := w.where(func(n *node) bool { return w.serves(n) && n.registered })
+	if len(servers) == 0 || slices.ContainsFunc(servers, func(n *node) bool {
+		return n.accepts.agent > s.agent || n.accepts.agent != servers[0].accepts.agent || n.disk.files.trust != servers[0].disk.files.trust
+	}) {
+		return &rollout.Offer{Doubt: "they differ"}
+	}
+	return &rollout.Offer{Config: rollout.Config{AgentToken: servers[0].accepts.agent, Hash: servers[0].disk.files.hash}, Trust: servers[0].disk.files.trust}
+}
+
+func (w *world) lookAtServer(n *node, s state, v *rollout.View) {
+	onDisk := n.disk.passwd
+	if onDisk == nil {
+		onDisk = n.passwdAside
+	}
+	v.Configured.ServerToken = known(n.config.ServerToken, s.server, rollout.Unknown)
+	v.Disk, v.Running = s.describe(n.disk.files, onDisk), s.describe(n.disk.files, nil)
+	switch p := plan(n.disk.files, s.stored); {
+	case p.err != nil:
+		v.Store.Foreign = p.err.Error()
+	case p.step != nil:
+		v.Store.Next = &rollout.Step{Material: p.set.digest, Hash: p.set.hash, Summary: p.step.Summary, Gated: p.step.Gated}
+	}
+	if v.Health == rollout.Ready {
+		v.Running, v.Leaves = s.describe(n.disk.files, &n.accepts), append(v.Leaves, w.listener.describe("listener", n.disk.files))
+		if v.Running.ServerToken == 0 {
+			v.Store.Foreign = "an unknown token"
+		} else if !w.external {
+			answer := w.fromPeer(n, n.accepts.server)
+			v.Datastore = &rollout.Datastore{State: s.describe(answer.files, answer.passwd)}
+		}
+	}
+	if w.pick(w.serves) == nil {
+		return
+	}
+	v.Cluster = &rollout.Cluster{Lock: w.lock}
+	for _, other := range w.nodes {
+		switch {
+		case other == n || !other.registered:
+		case !other.agent:
+			peer := rollout.Peer{Name: other.name, Report: other.report}
+			if !w.serves(other) {
+				peer.Ailment = "down"
+			}
+			v.Cluster.Peers = append(v.Cluster.Peers, peer)
+		// A Node stays Ready for longer than a restart takes.
+		case v.WatchesAgents(w.lock.Record) && (other.report == nil || other.report.Trust != v.Trust):
+			v.Cluster.Laggard = other.name
+		}
+	}
+}
+
+// install is what runs before a start. It reports whether the start may go ahead.
+func (w *world) install(n *node) bool {
+	s, peer := w.read(n), w.pick(w.serves)
+	switch {
+	case n.agent && peer != nil && peer.accepts.agent > 0 && peer.accepts.agent <= s.agent:
+		n.config = rollout.Config{AgentToken: peer.accepts.agent, Hash: peer.disk.files.hash}
+		return true
+	case n.agent:
+		return n.joined
+	case !n.joined:
+		r := w.lock.Round
+		if peer == nil || peer.accepts.server > s.server || peer.accepts.agent > s.agent ||
+			r != nil && r.Kind != rollout.Material && (r.Phase == rollout.Submitting || r.Phase == rollout.Saved && (peer.accepts.server != r.To.ServerToken || peer.accepts.agent < r.To.AgentToken)) {
+			return false
+		}
+		n.config = rollout.Config{ServerToken: peer.accepts.server, AgentToken: peer.accepts.agent, Hash: peer.disk.files.hash}
+		return w.pick(func(p *node) bool {
+			return w.serves(p) && (p.accepts.server != peer.accepts.server || p.accepts.agent != peer.accepts.agent || p.disk.files.trust != peer.disk.files.trust)
+		}) == nil
+	}
+	start := rollout.Start{Configured: n.config.ServerToken, Written: n.tokenFile}
+	if n.disk.passwd = nil; peer != nil {
+		start.Record, n.config.Hash = &w.lock.Record, peer.disk.files.hash
+	}
+	var generation int
+	generation, n.memory = n.memory.ChoosePassword(start)
+	n.config.ServerToken = known(generation, s.server, n.config.ServerToken)
+	return true
+}
+
+var errKilled = errors.New("killed")
+
+// effects are those of one decision. Before each, others may act and sync may be killed.
+type effects struct {
+	*world
+
+	node    *node
+	view    rollout.View
+	version int
+	kill    context.CancelFunc
+	dead    bool
+}
+
+func (e *effects) step(do func() error) error {
+	if e.depth < 2 && e.chance(0.1) {
+		e.tick()
+	}
+	if e.dead = e.dead || e.node.lost || e.faulty && e.chance(0.03); e.dead {
+		e.kill()
+		return errKilled
+	}
+	return do()
+}
+
+func (e *effects) Tidy() error {
+	return e.step(func() error {
+		if n := e.node; n.disk.passwd == nil {
+			n.disk.passwd = n.passwdAside
+		}
+		e.node.passwdAside, e.node.leafAside = nil, false
+		return nil
+	})
+}
+
+func (e *effects) Remember(m rollout.Memory) error {
+	return e.step(func() error { e.node.memory = m; return nil })
+}
+
+func (e *effects) Recall() (rollout.Memory, error) { return e.node.memory, nil }
+
+func (e *effects) api(do func() error) error {
+	return e.step(func() error {
+		if e.pick(e.serves) == nil {
+			return errors.New("the API is down")
+		}
+		return do()
+	})
+}
+
+func (e *effects) Publish(_ context.Context, r rollout.Report) error {
+	return e.api(func() error { e.node.report = &r; return nil })
+}
+
+func (e *effects) Swap(_ context.Context, lock rollout.Lock) error {
+	return e.api(func() error {
+		if e.version != e.world.version {
+			return rollout.ErrRace
+		}
+		e.lock, e.world.version = lock, e.version+1
+		return nil
+	})
+}
+
+func (e *effects) Configure(c rollout.Config) error {
+	return e.step(func() error {
+		if s := e.store[e.node.seen]; c.ServerToken > s.server || c.AgentToken > s.agent {
+			return errors.New("no such generation")
+		}
+		if c.AgentToken == 0 {
+			c.AgentToken = e.node.config.AgentToken
+		}
+		e.node.config = c
+		return nil
+	})
+}
+
+func (e *effects) Submit(_ context.Context, r rollout.Round) error {
+	return e.step(func() (err error) {
+		n := e.node
+		if !e.serves(n) || n.accepts.server != e.view.Running.ServerToken {
+			return errors.New("not served")
+		}
+		steps := 3
+		if e.faulty && e.chance(0.2) {
+			steps = e.random.IntN(3)
+		}
+		switch {
+		case r.Kind == rollout.ServerToken:
+			err = e.rotateToken(n, r.To.ServerToken, steps)
+		case steps == 0:
+			err = errors.New("datastore error")
+		case r.Kind == rollout.AgentToken:
+			err = e.rotateCA(n, nil)
+		default:
+			err = e.rotateCA(n, interned[e.view.Store.Next.Material])
+		}
+		e.note("%s submits %s in %d steps: %v", n.name, r.Kind, steps, err)
+		// The worst moment for an accident.
+		if e.faulty && e.chance(0.3) {
+			e.accident(n)
+			return errors.New("connection reset")
+		}
+		return err
+	})
+}
+
+func (e *effects) Prime(leaves []string) error {
+	return e.step(func() error {
+		if n := e.node; !n.agent {
+			if n.disk.passwd != nil {
+				n.passwdAside, n.disk.passwd = n.disk.passwd, nil
+			}
+			n.leafAside, n.trigger = n.leafAside || len(leaves) > 0, true
+		}
+		return nil
+	})
+}
+
+func (e *effects) Restart(context.Context) error {
+	return e.step(func() error {
+		n := e.node
+		if e.faulty && e.chance(0.05) {
+			return errors.New("the restart command failed")
+		}
+		if goal := n.memory.Attempt; !n.agent && goal != nil && goal.Goal != "expired" && e.view.Health == rollout.Ready {
+			if other := e.pick(func(p *node) bool { return p.planned && p != n && !p.follower }); other != nil {
+				e.fail("%s restarts while %s is restarting", n.name, other.name)
+			}
+			n.planned = true
+		}
+		n.running = false
+		e.restarts++
+		return nil
+	})
+}
