@@ -32,14 +32,14 @@ func stopped(t *testing.T, root, more string) {
 }
 
 // yearLeaf returns a leaf of a year's life with the given days left.
-func yearLeaf(ca pkitest.CA, left time.Duration) string {
-	end := time.Now().Add(left * pki.Day)
+func yearLeaf(ca pkitest.CA, left int) string {
+	end := time.Now().UTC().AddDate(0, 0, left)
 	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotBefore: end.Add(-pki.Year), NotAfter: end}
 	return pkitest.Block("CERTIFICATE", pkitest.Must(x509.CreateCertificate(rand.Reader, template, ca.Cert, ca.Key.Public(), ca.Key)))
 }
 
 // storeless returns a site with no store, and a stopped server whose cached listener has the given days left.
-func storeless(t *testing.T, listener time.Duration) (*site, string, pkitest.CA) {
+func storeless(t *testing.T, listener int) (*site, string, pkitest.CA) {
 	root, ca := t.TempDir(), pkitest.Root("Example Corp")
 	stopped(t, root, "")
 	write(t, filepath.Join(root, serverDir, "tls"), map[string]string{

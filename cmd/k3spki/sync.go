@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"runtime/debug"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/etcd"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/journal"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 )
 
 func (a *app) syncCommand() *cobra.Command {
@@ -73,6 +75,7 @@ waiting for other nodes, the grace period or the maintenance window.`,
 			}
 			l := loop.Loop{Node: node, Poll: min(settings.interval, idlePoll), LockFile: a.host.Path(journal.LockPath), Log: a.log}
 			if watch {
+				l.Node = &reinstallable{profile: a.profile, open: func() (loop.Node, error) { return a.node(cmd, &settings, false, false) }}
 				return a.watch(ctx, &l, metricsAddress)
 			}
 			outlook, err := l.Run(ctx, patience)
@@ -113,4 +116,28 @@ func (a *app) watch(ctx context.Context, l *loop.Loop, metricsAddress string) er
 	}
 	l.Watch(ctx)
 	return nil
+}
+
+// reinstallable opens its node again when install records other settings, as it
+// does when a cluster that was only being renewed is adopted.
+type reinstallable struct {
+	profile func() (profile.Profile, error)
+	open    func() (loop.Node, error)
+
+	last profile.Profile
+	node loop.Node
+}
+
+func (r *reinstallable) Look(ctx context.Context) (loop.Outlook, error) {
+	p, err := r.profile()
+	if p.Seen = nil; err == nil && (r.node == nil || !reflect.DeepEqual(p, r.last)) {
+		var node loop.Node
+		if node, err = r.open(); err == nil {
+			r.node, r.last = node, p
+		}
+	}
+	if err != nil {
+		return loop.Outlook{}, err
+	}
+	return r.node.Look(ctx)
 }

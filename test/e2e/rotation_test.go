@@ -80,6 +80,14 @@ func TestEveryRotationUnderLoad(t *testing.T) {
 	silent.Start()
 	s.apply(func(g *generations) { g.retireCA, g.retireKeys = g.ca, g.keys })
 	s.awaitLog(s.Servers()[0], "node silent-agent has not published that it moved")
+	if phase := s.phase(); phase != "" {
+		t.Fatal("the retirement is", phase)
+	}
+	ignore := kube.Object{"metadata": kube.Object{"annotations": kube.Object{"k3spki/ignore": "true"}}}
+	if err := s.Admin().Do(t.Context(), http.MethodPatch, kube.NodesPath+"/"+silent.Name, ignore, nil); err != nil {
+		t.Fatal(err)
+	}
+	s.awaitPhase("saved")
 	s.Remove(silent)
 	s.converge()
 	s.restartTwice()

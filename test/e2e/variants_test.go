@@ -139,6 +139,11 @@ func TestAnImportedCluster(t *testing.T) {
 	s.run(server, 0, "import")
 	s.apply(nil)
 	s.run(server, 0, "install --role server")
+	store := s.env
+	s.env = nil
+	s.watch(agent)
+	s.awaitLog(agent, "settled")
+	s.env = store
 	s.run(agent, 0, "install --role agent")
 	fresh := s.AddAgent("fresh")
 	fresh.Configure(kube.Object{"token": nil})
@@ -159,13 +164,24 @@ func TestAnImportedCluster(t *testing.T) {
 		t.Fatal(err, server.Starts())
 	}
 
-	t.Log("it gets a separate agent token")
+	t.Log("a CA that was swapped by hand would stop the server, so it is not restarted")
+	swapped := server.DataPath("server/tls/server-ca.crt")
+	original, _ := os.ReadFile(swapped)
+	if err := os.WriteFile(swapped, append(original, '\n'), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	s.sync(server, 1, "was replaced under the running server")
+	if err := os.WriteFile(swapped, original, 0o600); err != nil || server.Starts() != 1 {
+		t.Fatal(err, server.Starts())
+	}
+
+	t.Log("it gets a separate agent token, and a sync that ran before install follows too")
 	s.sync(server, 0)
-	s.sync(agent, 0)
+	s.awaitLog(agent, "the agent token has changed")
 	s.refuse("node", password)
 	s.image(fresh)
 	fresh.Start()
-	s.watch(s.Nodes()...)
+	s.watch(server, fresh)
 	s.converge()
 
 	s.checkAgentsRights(agent)

@@ -62,9 +62,12 @@ func (p *Poller) read(ctx context.Context) {
 	defer cancel()
 	hastened := p.pause < p.Interval*4/5
 	material, err := p.Once(ctx, p.Kinds...)
+	recovered := p.failure != nil && err == nil
 	p.failure, p.readAt = err, time.Now()
 	p.pause = time.Duration(float64(p.Interval) * (0.8 + 0.4*rand.Float64())) //nolint:gosec // jitter is no secret
-	if hastened {
+	if recovered {
+		p.fruitless = 0
+	} else if hastened {
 		p.fruitless++
 	}
 	if err != nil {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
@@ -120,7 +122,7 @@ func (m *Machine) observeServer(ctx context.Context, view *rollout.View, roster 
 		}
 	}
 	m.password = answer.Server
-	view.Hazard = cmp.Or(view.Hazard, m.hazard(answer, have))
+	view.Hazard = cmp.Or(view.Hazard, m.hazard(answer))
 	if m.stored == nil {
 		return nil, nil
 	}
@@ -140,9 +142,20 @@ func (m *Machine) observeServer(ctx context.Context, view *rollout.View, roster 
 }
 
 // hazard says why this server would not start again, if that can be seen.
-func (m *Machine) hazard(answer live, have material.Set) string {
-	if answer.serverCA != "" && answer.serverCA != have.Bundles[identity.PurposeServer] {
-		return m.config.TLS("server-ca.crt") + " was replaced under the running server, which would then not start again; put the old file back, as only a rotation changes a CA"
+func (m *Machine) hazard(answer live) string {
+	started, err := m.host.Stat(m.config.StartMark(true))
+	if err != nil {
+		return ""
+	}
+	saved := answer.datastore
+	if saved == nil {
+		saved = supervisor.Files{"tls/server-ca.crt": pki.NewSecret(answer.serverCA)}
+	}
+	for _, name := range slices.Sorted(maps.Keys(saved)) {
+		info, err := m.host.Stat(m.config.Server(name))
+		if err == nil && info.ModTime().After(started.ModTime()) && strings.HasPrefix(name, "tls/") && !saved[name].IsZero() && !saved[name].Equal(m.disk[name]) {
+			return m.config.Server(name) + " was replaced under the running server, which would then not start again; put the old file back, as only a rotation changes it"
+		}
 	}
 	return ""
 }

@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -67,10 +68,10 @@ func (l *look) Submit(ctx context.Context, round rollout.Round) error {
 }
 
 func (l *look) Prime(renew []string) error {
-	aside := l.facts.Aside
+	aside := slices.Clone(l.facts.Aside)
 	for _, leaf := range l.found.Leaves {
 		if len(renew) > 0 && !leaf.Watched {
-			aside = append(aside[:len(aside):len(aside)], leaf.Remove...)
+			aside = append(aside, leaf.Remove...)
 		}
 	}
 	if err := l.machine.Prime(); err != nil {

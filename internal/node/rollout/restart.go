@@ -15,12 +15,9 @@ func (d *decider) restart(goal, reason string, config *Config) Decision {
 		return decision
 	}
 	attempt := &Attempt{Goal: goal, At: d.Now, Boot: d.Boot}
-	for _, leaf := range d.Leaves {
+	if slices.ContainsFunc(d.Leaves, d.due) {
 		// Those that are not due go too, or each would cost a restart of its own.
-		if d.due(leaf) {
-			attempt.Leaves = d.renewable()
-			break
-		}
+		attempt.Leaves = d.renewable()
 	}
 	return Decision{Verdict: Act, Reason: "restart: " + reason, Configure: config, Restart: attempt}
 }

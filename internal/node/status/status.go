@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -106,7 +107,7 @@ func (r Report) WriteTable(w io.Writer, now time.Time) error {
 			row(item.Name, item.Stored, item.Datastore, item.Disk, item.Served)
 		}
 	}
-	all := append(r.Authorities[:len(r.Authorities):len(r.Authorities)], r.Certificates...)
+	all := slices.Concat(r.Authorities, r.Certificates)
 	if dir := commonDirectory(all); len(all) > 0 {
 		fmt.Fprintf(table, "\nBelow %s\n", dir)
 		row("CERTIFICATE", "EXPIRES", "RENEWAL", "STATE")
