@@ -2,6 +2,7 @@ package launch
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -164,4 +165,18 @@ func FuzzTextStaysText(f *testing.F) {
 			}
 		}
 	})
+}
+
+var update = flag.Bool("update", false, "rewrite testdata")
+
+// New user data is a new launch template, which replaces every user's machines.
+func TestUserDataChangesOnlyOnPurpose(t *testing.T) {
+	const golden = "testdata/server.yaml"
+	got, err := server().UserData()
+	if err == nil && *update {
+		err = os.WriteFile(golden, []byte(got), 0o644)
+	}
+	if want, _ := os.ReadFile(golden); err != nil || got != string(want) {
+		t.Errorf("if this is meant, run the test with -update and say so in the changelog: %v\n%s", err, got)
+	}
 }
