@@ -163,8 +163,6 @@ func (n Node) checkCertificates() error {
 	return n.Role.CheckCertificates(n.Certificates)
 }
 
-var passwordInURL = regexp.MustCompile(`://[^/@:]*:[^@]+@|password=`)
-
 func (n Node) checkConfig() error {
 	var settings map[string]any
 	switch {
@@ -183,7 +181,7 @@ func (n Node) checkConfig() error {
 		}
 	}
 	for _, name := range []string{"datastore-endpoint", "etcd-s3-secret-key", "vpn-auth"} {
-		if value, set := settings[name]; set && (name != "datastore-endpoint" || passwordInURL.MatchString(fmt.Sprint(value))) {
+		if value, set := settings[name]; set && (name != "datastore-endpoint" || k3s.HoldsPassword(fmt.Sprint(value))) {
 			return fmt.Errorf("its %s holds a secret, and anyone who may describe an instance can read user data; have the node fetch that itself", name)
 		}
 	}

@@ -118,7 +118,7 @@ func (c *checker) configuration(d identity.Distribution, server bool) {
 		}
 	}
 	for _, setting := range config.Foreign("datastore-endpoint") {
-		if passwordInURL.MatchString(setting.Value) {
+		if k3s.HoldsPassword(setting.Value) {
 			c.note(setting.File, "datastore password")
 		}
 	}

@@ -47,7 +47,6 @@ var (
 )
 
 var (
-	passwordInURL = regexp.MustCompile(`://[^/@:]*:[^@]+@|password=`)
 	secureToken   = regexp.MustCompile(`K10[0-9a-f]{64}::[\w.-]+`)
 	storedRecord  = regexp.MustCompile(`"kind":\s*"(roots|ca|service-keys|server-token|agent-token|certificates/[^"]+)"`)
 	kubeconfigKey = regexp.MustCompile(`(?m)^\s*"?client-key-data"?:\s*"?LS0t`)
