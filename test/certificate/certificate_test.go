@@ -256,10 +256,13 @@ func TestOnlyWhatChangesTheCertificateReplacesIt(t *testing.T) {
 func TestOneThatEndsWithItsCAIsNotReplacedForEver(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, tf.Tofu)
-	s.seed(9*pki.Year, 20*pki.Year, pki.DefaultRenewalWindow())
+	old := s.seed(9*pki.Year, 20*pki.Year, pki.DefaultRenewalWindow())
 	s.Write(leaf(`validity = "20y"`))
 	s.Apply()
 	tf.Says(t, s.Settled(), "The certificate ends with its CA")
+	if certificate, _ := s.published(); certificate != old.PEM() {
+		t.Error("it was renewed, which gains nothing")
+	}
 }
 
 func TestTheExampleAppliesAndImports(t *testing.T) {

@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 // alone starts a cluster of one member, from the applied configuration.
 func (c *cluster) alone(args ...string) *host {
 	h := c.hosts[0]
-	c.hosts, h.Cluster, h.Args = c.hosts[:1], nil, append(args, kube.QuickElection...)
+	c.hosts, h.Cluster, h.Args = c.hosts[:1], nil, slices.Concat(args, kube.QuickElection)
 	c.install(h, "--role", "etcd", "--san", h.address())
 	c.start()
 	return h
