@@ -26,6 +26,7 @@ func fromWire(kind Kind, data []byte, fields object) (Record, error) {
 		return decodeToken(data)
 	case KindCertificates:
 		return decodeCertificate(data)
+	case KindFounder: // which nodes write, in a format of their own
 	}
 	return nil, fmt.Errorf("unknown kind of record %.40q", kind)
 }
