@@ -60,6 +60,9 @@ func (m *Machine) BeforeStart(ctx context.Context, stored fetch.Material, tokens
 	if inRound || server != nil && server.Generation > configured {
 		start.Record = m.record(ctx, j, stored)
 	}
+	if server != nil && m.profile.Join != "" {
+		start.Stored = server.Generation
+	}
 	generation, memory := j.Memory.ChoosePassword(start)
 	hash := tokens.hash()
 	if inRound || start.Record != nil || m.config.Is("disable-etcd") {

@@ -36,6 +36,8 @@ func (d *decider) agent() Decision {
 	return otherwise
 }
 
+const followTries = 3
+
 func (d *decider) followServers(offer Offer) Decision {
 	if d.Store == nil {
 		return Decision{}
@@ -57,6 +59,10 @@ func (d *decider) followServers(offer Offer) Decision {
 		return Decision{}
 	}
 	goal := fmt.Sprintf("follow/%s/%d", offer.Trust, offer.Config.AgentToken)
+	// A server that was down when they were asked may have answered the restart.
+	for try := 1; try < followTries && d.Memory.spent(goal); try++ {
+		goal += "+"
+	}
 	if d.Memory.Outdated == nil && d.Memory.spent(goal) {
 		return attention("%s, and a restart did not fetch them; mend the cause and run `k3spki sync --retry`", reason)
 	}

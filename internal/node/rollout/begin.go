@@ -49,6 +49,9 @@ func (d *decider) rotate() Decision {
 	switch {
 	case r.FailedOn != "" && r.FailedOn != d.Name && d.isPeer(r.FailedOn):
 		return attention("the rotation has stopped on %s: %s", r.FailedOn, r.Failure)
+	case r.Phase != Saved && d.Follower:
+		// If its call failed halfway, no peer would let it start again.
+		return waiting("a server with an etcd member is to %s", r.Summary)
 	case r.Phase == Announced:
 		return d.open(*r)
 	case r.Phase == Submitting:
@@ -197,13 +200,8 @@ func (d *decider) laggard() string {
 // open moves an announced round on, once every server is prepared for it. Past
 // this point it is finished whatever the maintenance window says.
 func (d *decider) open(r Round) Decision {
-	for _, peer := range d.Cluster.Peers {
-		switch {
-		case peer.Report == nil:
-			return waiting("cannot %s until server %s runs `k3spki sync` too", r.Summary, peer.Name)
-		case peer.Report.Prepared != r.ID:
-			return waiting("cannot %s until server %s is prepared: %s", r.Summary, peer.Name, cmp.Or(peer.Report.Problem, "its `k3spki sync` has not answered yet"))
-		}
+	if decision, missing := d.awaitPrepared(r); missing {
+		return decision
 	}
 	if r.Kind == Material && d.Store.Next.Gated && d.laggard() != "" {
 		return waiting("cannot %s yet: node %s has not published that it moved", r.Summary, d.laggard())
@@ -220,6 +218,18 @@ func (d *decider) open(r Round) Decision {
 	}
 	r.Phase = Submitting
 	return Decision{Verdict: Act, Reason: "begin to " + r.Summary, Lock: d.hold(d.with(r))}
+}
+
+func (d *decider) awaitPrepared(r Round) (Decision, bool) {
+	for _, peer := range d.Cluster.Peers {
+		switch {
+		case peer.Report == nil:
+			return waiting("cannot %s until server %s runs `k3spki sync` too", r.Summary, peer.Name), true
+		case peer.Report.Prepared != r.ID:
+			return waiting("cannot %s until server %s is prepared: %s", r.Summary, peer.Name, cmp.Or(peer.Report.Problem, "its `k3spki sync` has not answered yet")), true
+		}
+	}
+	return Decision{}, false
 }
 
 // with returns the record with another state of its round.

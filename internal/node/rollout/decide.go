@@ -91,7 +91,7 @@ func (d *decider) takeStock() {
 	if r != nil && r.Kind == ServerToken && r.Phase != Saved {
 		passwords = append(passwords, r.From.ServerToken, r.To.ServerToken)
 	}
-	m.Passwords = doubt(passwords)
+	m.Passwords, m.Enrolled = doubt(passwords), true
 	if r == nil || r.ID != m.Round {
 		m.Round = ""
 	}

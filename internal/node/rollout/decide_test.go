@@ -54,6 +54,11 @@ func inPhase(phase rollout.Phase) edit {
 		newCAs(v)
 		to := v.Running
 		to.Material = "new"
+		for _, peer := range v.Cluster.Peers {
+			if phase != rollout.Announced {
+				peer.Report.Prepared = "r"
+			}
+		}
 		v.Cluster.Lock.Round = &rollout.Round{ID: "r", Kind: rollout.Material, Phase: phase, Summary: "switch", From: v.Running, To: to}
 	}
 }
@@ -95,20 +100,22 @@ func TestDecisions(t *testing.T) {
 		"stopped on purpose":         {[]edit{due, func(v *rollout.View) { v.Health, v.Memory.DownSince = rollout.Down, noon.Add(-pki.Day) }}, "attention::not ready"},
 		"listener of an earlier CA":  {[]edit{func(v *rollout.View) { v.Leaves[0].Superseded, v.Leaves[0].Served = true, true }}, "act:lock restart:earlier CA"},
 
-		"new CAs":                  {[]edit{newCAs}, "act:lock:announce"},
-		"tokens before CAs":        {[]edit{newCAs, func(v *rollout.View) { v.Store.ServerToken, v.Store.AgentToken = 3, 2 }}, "act:lock:server token to generation 3"},
-		"a server without sync":    {[]edit{newCAs, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "waiting::until server c runs"},
-		"renewal goes on for all":  {[]edit{newCAs, due, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "act:lock restart:due"},
-		"a broken release":         {[]edit{newCAs, func(v *rollout.View) { v.Store.Obstacles = map[rollout.Kind]string{rollout.Material: "upgrade"} }}, "attention::upgrade"},
-		"a stale store":            {[]edit{newCAs, func(v *rollout.View) { v.Cluster.Lock.Serials.CA = 2 }}, "waiting::newer records"},
-		"disk behind datastore":    {[]edit{newCAs, func(v *rollout.View) { v.Datastore = &rollout.Datastore{State: v.Running, Differs: true} }}, "act:lock restart:other bootstrap data"},
-		"not all prepared":         {[]edit{inPhase(rollout.Announced)}, "waiting::until server b is prepared"},
-		"submitting":               {[]edit{inPhase(rollout.Submitting)}, "act:lock submit:"},
-		"submitting, stale passwd": {[]edit{inPhase(rollout.Submitting), func(v *rollout.View) { v.Disk.AgentToken = 0 }}, "act:lock restart:disk differs"},
-		"saved, window closed":     {[]edit{inPhase(rollout.Saved), closed}, "act:lock restart:switch"},
-		"saved, no etcd member":    {[]edit{inPhase(rollout.Saved), func(v *rollout.View) { v.Follower = true }}, "waiting::goes first"},
-		"restart loaded nothing":   {[]edit{inPhase(rollout.Saved), restarted("round/r")}, "act:lock:stop the rotation"},
-		"stopped elsewhere":        {[]edit{inPhase(rollout.Saved), func(v *rollout.View) { v.Cluster.Lock.Round.FailedOn = "b" }}, "attention::stopped on b"},
+		"new CAs":                    {[]edit{newCAs}, "act:lock:announce"},
+		"tokens before CAs":          {[]edit{newCAs, func(v *rollout.View) { v.Store.ServerToken, v.Store.AgentToken = 3, 2 }}, "act:lock:server token to generation 3"},
+		"a server without sync":      {[]edit{newCAs, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "waiting::until server c runs"},
+		"renewal goes on for all":    {[]edit{newCAs, due, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "act:lock restart:due"},
+		"a broken release":           {[]edit{newCAs, func(v *rollout.View) { v.Store.Obstacles = map[rollout.Kind]string{rollout.Material: "upgrade"} }}, "attention::upgrade"},
+		"a stale store":              {[]edit{newCAs, func(v *rollout.View) { v.Cluster.Lock.Serials.CA = 2 }}, "waiting::newer records"},
+		"disk behind datastore":      {[]edit{newCAs, func(v *rollout.View) { v.Datastore = &rollout.Datastore{State: v.Running, Differs: true} }}, "act:lock restart:other bootstrap data"},
+		"not all prepared":           {[]edit{inPhase(rollout.Announced)}, "waiting::until server b is prepared"},
+		"submitting":                 {[]edit{inPhase(rollout.Submitting)}, "act:lock submit:"},
+		"submitting, a newcomer":     {[]edit{inPhase(rollout.Submitting), func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "waiting::until server c runs"},
+		"submitting, no etcd member": {[]edit{inPhase(rollout.Submitting), func(v *rollout.View) { v.Follower = true }}, "waiting::with an etcd member"},
+		"submitting, stale passwd":   {[]edit{inPhase(rollout.Submitting), func(v *rollout.View) { v.Disk.AgentToken = 0 }}, "act:lock restart:disk differs"},
+		"saved, window closed":       {[]edit{inPhase(rollout.Saved), closed}, "act:lock restart:switch"},
+		"saved, no etcd member":      {[]edit{inPhase(rollout.Saved), func(v *rollout.View) { v.Follower = true }}, "waiting::goes first"},
+		"restart loaded nothing":     {[]edit{inPhase(rollout.Saved), restarted("round/r")}, "act:lock:stop the rotation"},
+		"stopped elsewhere":          {[]edit{inPhase(rollout.Saved), func(v *rollout.View) { v.Cluster.Lock.Round.FailedOn = "b" }}, "attention::stopped on b"},
 
 		"retirement":               {[]edit{retiring}, "act:lock:announce"},
 		"retirement, grace":        {[]edit{retiring, func(v *rollout.View) { v.Cluster.Lock.SettledAt = noon }}, "waiting::grace period"},
@@ -149,12 +156,14 @@ func TestPasswordsTakeTurnsOnlyWhileInDoubt(t *testing.T) {
 		start  rollout.Start
 		want   [3]int
 	}{
-		"no rotation":       {rollout.Memory{}, rollout.Start{Configured: 1, Written: 1}, [3]int{1, 1, 1}},
-		"restored snapshot": {rollout.Memory{}, rollout.Start{Configured: 1, Written: 3}, [3]int{1, 1, 1}},
-		"all servers down":  {rollout.Memory{Passwords: []int{1, 3}}, rollout.Start{Configured: 1, Written: 1}, [3]int{1, 3, 1}},
-		"it took the call":  {rollout.Memory{Passwords: []int{1, 3}}, rollout.Start{Configured: 1, Written: 3}, [3]int{3, 1, 3}},
-		"it missed it all":  {rollout.Memory{}, rollout.Start{Configured: 1, Written: 1, Record: saved}, [3]int{3, 1, 3}},
-		"sync chose for it": {rollout.Memory{Passwords: []int{1, 3}, Planned: 3, Tried: 3}, rollout.Start{Configured: 3, Written: 1}, [3]int{3, 1, 3}},
+		"no rotation":        {rollout.Memory{}, rollout.Start{Configured: 1, Written: 1}, [3]int{1, 1, 1}},
+		"restored snapshot":  {rollout.Memory{}, rollout.Start{Configured: 1, Written: 3}, [3]int{1, 1, 1}},
+		"all servers down":   {rollout.Memory{Passwords: []int{1, 3}}, rollout.Start{Configured: 1, Written: 1}, [3]int{1, 3, 1}},
+		"it took the call":   {rollout.Memory{Passwords: []int{1, 3}}, rollout.Start{Configured: 1, Written: 3}, [3]int{3, 1, 3}},
+		"it missed it all":   {rollout.Memory{}, rollout.Start{Configured: 1, Written: 1, Record: saved}, [3]int{3, 1, 3}},
+		"it had just joined": {rollout.Memory{}, rollout.Start{Configured: 1, Stored: 3}, [3]int{1, 2, 3}},
+		"it joined long ago": {rollout.Memory{Enrolled: true}, rollout.Start{Configured: 1, Stored: 3}, [3]int{1, 1, 1}},
+		"sync chose for it":  {rollout.Memory{Passwords: []int{1, 3}, Planned: 3, Tried: 3}, rollout.Start{Configured: 3, Written: 1}, [3]int{3, 1, 3}},
 	} {
 		var got [3]int
 		for i := range got {

@@ -7,6 +7,9 @@ import (
 
 // Memory is what a node keeps on its own disk from one decision to the next.
 type Memory struct {
+	// Enrolled is set once the server has been seen as part of its cluster. From
+	// then on no round begins without it.
+	Enrolled bool `json:"enrolled,omitempty"`
 	// Round is the open round that this server is prepared for.
 	Round string `json:"round,omitempty"`
 	// Submitted names the last submission that was answered with success.
@@ -75,7 +78,9 @@ func (m *Memory) fail(goal, reason string, now time.Time) {
 const maxSpent = 8
 
 func (m *Memory) spend(goal string) {
-	m.Spent = slices.Concat(m.Spent[max(0, len(m.Spent)-maxSpent+1):], []string{goal})
+	if !m.spent(goal) {
+		m.Spent = slices.Concat(m.Spent[max(0, len(m.Spent)-maxSpent+1):], []string{goal})
+	}
 }
 
 func (m *Memory) spent(goal string) bool { return slices.Contains(m.Spent, goal) }
@@ -87,6 +92,8 @@ type Start struct {
 	// Written is the generation in the distribution's own token file, which a
 	// rotation rewrites on the server that handles it.
 	Written int
+	// Stored is the newest generation, if the server joined through another.
+	Stored int
 	// Record is nil if no other server answers.
 	Record *Record
 }
@@ -104,6 +111,11 @@ func (m Memory) ChoosePassword(s Start) (int, Memory) {
 		guess = max(guess, s.Record.Saved.ServerToken)
 		if r := s.Record.Round; r != nil && r.Kind == ServerToken && r.Phase != Announced {
 			candidates = append(candidates, r.To.ServerToken)
+		}
+	} else if !m.Enrolled {
+		// A round may have begun while it was joining.
+		for generation := s.Configured + 1; generation <= s.Stored; generation++ {
+			candidates = append(candidates, generation)
 		}
 	}
 	if m.Passwords = doubt(append(candidates, s.Configured, guess)); m.Passwords == nil {

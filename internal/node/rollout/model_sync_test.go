@@ -144,6 +144,9 @@ func (w *world) install(n *node) bool {
 		}) == nil
 	}
 	start := rollout.Start{Configured: n.config.ServerToken, Written: n.tokenFile}
+	if n.joins {
+		start.Stored = s.server
+	}
 	if n.disk.passwd = nil; peer != nil {
 		start.Record, n.config.Hash = &w.lock.Record, peer.disk.files.hash
 	}

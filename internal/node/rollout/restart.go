@@ -50,10 +50,10 @@ func (d *decider) awaitTurn() (Decision, bool) {
 	if holder := d.holder(); holder != "" {
 		return waiting("%s holds the lease", holder), true
 	}
-	saved := d.record.Round != nil && d.record.Round.Phase == Saved
+	begun := d.record.Round != nil && d.record.Round.Phase != Announced
 	for _, peer := range d.Cluster.Peers {
 		// A follower that restarted too early can only start once another has moved.
-		if peer.Ailment != "" && (!saved || d.Follower || peer.Report == nil || !peer.Report.Follower) {
+		if peer.Ailment != "" && (!begun || d.Follower || peer.Report == nil || !peer.Report.Follower) {
 			return waiting("server %s is not healthy (%s); if it is gone for good, remove it from the cluster", peer.Name, peer.Ailment), true
 		}
 	}

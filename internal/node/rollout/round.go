@@ -8,6 +8,9 @@ func (d *decider) submit(r Round) Decision {
 	if holder := d.holder(); holder != "" {
 		return waiting("%s is about to %s", holder, r.Summary)
 	}
+	if decision, missing := d.awaitPrepared(r); missing && r.Submissions == 0 {
+		return decision // it has joined since the round began
+	}
 	loaded := r.Kind == Material && (d.Running == r.To || d.Datastore != nil && d.Datastore.State == r.To)
 	if loaded || d.Memory.Submitted == r.submission() {
 		r.Phase, r.FailedOn, r.Failure = Saved, "", ""
@@ -133,7 +136,7 @@ func (d *decider) halting(r Round, decision Decision) Decision {
 	case failed && r.FailedOn != d.Name && d.holder() == "":
 		r.FailedOn, r.Failure = d.Name, decision.Reason
 		return d.write(d.with(r), "stop the rotation: %s", decision.Reason)
-	case r.FailedOn == d.Name && decision.Verdict != Act && d.moved(r):
+	case r.FailedOn == d.Name && decision.Verdict != Act && !failed && (d.moved(r) || d.Follower):
 		r.FailedOn, r.Failure = "", ""
 		return d.write(d.with(r), "let the rotation go on")
 	}

@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 2000, "how many schedules to simulate")
-	onlySeed  = flag.Int("seed", -1, "simulate this schedule alone")
+	schedules  = flag.Int("schedules", 2000, "how many schedules to simulate")
+	onlySeed   = flag.Int("seed", -1, "simulate this schedule alone")
+	diaryLines = flag.Int("diary", 150, "how many events of a failed schedule to show")
 )
 
 // state is the store after one apply.
@@ -281,7 +282,7 @@ func TestSimulatedClustersConvergeAndStrandNoServer(t *testing.T) {
 		w := newWorld(seed)
 		if w.run(); w.failure != "" && failed == nil {
 			var diary []string
-			for _, entry := range w.diary[max(0, len(w.diary)-150):] {
+			for _, entry := range w.diary[max(0, len(w.diary)-*diaryLines):] {
 				diary = append(diary, entry())
 			}
 			t.Errorf("schedule %d (external datastore: %t) ended with:\n%s", seed, w.external, strings.Join(diary, "\n"))
