@@ -344,7 +344,7 @@ func TestStatusNeedsNoInstallOnAKubesprayHost(t *testing.T) {
 	s, root := emptySite(t), kubesprayHost(t)
 	s.want(2, "status --root "+root, "k3spki install")
 	s.env = nil
-	s.want(0, "status --root "+root, "etcd etcd, no store", "member-a.pem", "node-a.pem")
+	s.want(0, "status --root "+root, ": etcd, no store", "member-a.pem", "node-a.pem")
 }
 
 func TestOneSyncLooksAfterBothRolesOfAHost(t *testing.T) {

@@ -50,6 +50,8 @@ does: only "founder reset" lets the cluster be founded again. An identity that w
 imported or rotated counts as marked.
 
 Without a subcommand, this prints what the store says.`,
+		Example: `  k3spki founder --cluster prod
+  k3spki founder reset --cluster prod`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, l, err := a.open(cmd.Context())

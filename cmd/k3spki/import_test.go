@@ -112,5 +112,8 @@ func TestPurgeAsksAndCanBeUndone(t *testing.T) {
 	if s.want(0, "purge --undo", "restored prod/roots"); s.trust().CAHash != hash {
 		t.Error("another identity came back")
 	}
+	installed := s.install("agent")
+	delete(s.env, "K3SPKI_CLUSTER")
+	s.want(exitUsage, "purge --yes --root "+installed, "give --cluster")
 	s.want(exitFailure, "purge --yes --cluster typo", "has no secrets")
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -54,6 +55,9 @@ cluster already starts with what it has.`,
 			p, l, err := a.open(cmd.Context())
 			if err != nil {
 				return err
+			}
+			if p.Role == identity.RoleServer && a.role == identity.RoleAgent {
+				return fmt.Errorf("this node was installed as a server, and as an agent would keep the cluster's keys; use a fresh machine, or delete what `k3spki check-image` names and %s", a.host.Path(profile.Path))
 			}
 			if p.Role = cmp.Or(a.role, p.Role); p.Role == "" {
 				return usagef("the node's role is not known; give --role, one of %v", identity.Roles())

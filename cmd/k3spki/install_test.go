@@ -96,7 +96,10 @@ func TestAFailedInstallWritesNothing(t *testing.T) {
 		"not a regular file": func(_ *site, root string) { write(t, root, map[string]string{serverDir + "tls/service.key/x": ""}) },
 		"equals the server token": func(s *site, _ string) {
 			for _, kind := range []identity.Kind{identity.KindServerToken, identity.KindAgentToken} {
-				s.apply(identity.TokenRequest{Kind: kind, Cluster: "prod", Generation: 2, Password: pki.NewSecret("marker")})
+				// Two applies that race can come to this.
+				elsewhere := emptySite(t)
+				elsewhere.apply(identity.TokenRequest{Kind: kind, Cluster: "prod", Generation: 1, Password: pki.NewSecret("marker")})
+				write(t, "/", map[string]string{s.secret(string(kind)): read("/", elsewhere.secret(string(kind)))})
 			}
 		},
 		"set the clock": func(s *site, _ string) {
@@ -158,4 +161,20 @@ func TestExportIsFreshAndNeverLive(t *testing.T) {
 	}
 	write(t, root, map[string]string{serverDir + "token": ""})
 	s.want(exitFailure, "export --out "+filepath.Join(root, serverDir)+" --root "+root, "has run")
+}
+
+func TestTheWrongRoleIsRefusedAtOnce(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	s.want(exitFailure, "install --role agent --root "+s.install("server"), "would keep the cluster's keys")
+
+	s = emptySite(t)
+	s.apply(identity.NewCARequest("prod", identity.Etcd))
+	s.want(exitFailure, "install --timeout 1h --role server --root "+t.TempDir(), `runs etcd, which has no role "server"`)
+}
+
+func TestStatusKnowsTheTokensOfAServerThatHasYetToStart(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	if out := s.want(exitFailure, "status --root "+s.install("server"), "server-token"); strings.Contains(out, "other") {
+		t.Error(out)
+	}
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -47,7 +49,10 @@ keep --validity short.`,
 				return err
 			}
 			if out != "" {
-				return atomicfile.Write(out, []byte(text.Reveal()), 0o600)
+				if err := atomicfile.Write(out, []byte(text.Reveal()), 0o600); err != nil {
+					return fmt.Errorf("writing %s: %w; give --out a file in a directory that you can write to", out, cmp.Or(errors.Unwrap(err), err))
+				}
+				return nil
 			}
 			_, err = fmt.Fprint(cmd.OutOrStdout(), text.Reveal())
 			return err

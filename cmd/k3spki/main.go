@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -44,6 +46,9 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdin i
 	}
 	if code, silent := errors.AsType[exitError](err); silent {
 		return int(code)
+	}
+	if errors.Is(err, fs.ErrPermission) && !strings.Contains(err.Error(), "as root") {
+		err = fmt.Errorf("%w; run this as root", err)
 	}
 	fmt.Fprintf(stderr, "k3spki: %v\n", err)
 	if _, usage := errors.AsType[usageError](err); usage || !app.started {

@@ -38,6 +38,9 @@ on, so no node can join, and their names stay taken until they are gone.
 			if options.days < minRecoveryDays || options.days > maxRecoveryDays {
 				return usagef("--recovery-days is from %d to %d, not %d", minRecoveryDays, maxRecoveryDays, options.days)
 			}
+			if options.yes && !options.undo && a.source.Cluster == "" {
+				return usagef("--yes deletes only a cluster that is named; give --cluster")
+			}
 			_, l, err := a.open(cmd.Context())
 			if err != nil {
 				return err

@@ -174,6 +174,7 @@ func TestCARefusalsSayWhatToSet(t *testing.T) {
 	wantRefusal(t, caRequest(2, 1, 1), second, "root_generation", "Set root_generation = 2")
 	wantRefusal(t, caRequest(2, 2, 2), first, "retire_before", "at most 1", "later apply")
 	wantRefusal(t, caRequest(3, 2, 3), second, "retire_before", "at most 2")
+	wantRefusal(t, caRequest(1, 1, 1), retired, "generation", "Set generation = 2", "root_generation = 2 and retire_before = 2")
 	wantRefusal(t, caRequest(2, 2, 1), retired, "retire_before", "Set retire_before = 2")
 }
 

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"errors"
 	"fmt"
 	"time"
 )
@@ -114,6 +115,9 @@ func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) 
 		header = new(stored.Head())
 	}
 	action, err := Decide(target, header)
+	if refusal, ok := errors.AsType[*RefusalError](err); ok && refusal.Argument == "generation" {
+		refusal.Detail += companions(stored)
+	}
 	if err != nil {
 		return "", nil, err
 	}
@@ -130,6 +134,18 @@ func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) 
 		return "", nil, err
 	}
 	return action, Reown(next, target.Owner, at.Now), nil
+}
+
+// companions names the other arguments that must match a stored record, so
+// that recovering from lost state takes one correction and not three.
+func companions(stored Primary) string {
+	switch stored := stored.(type) {
+	case *Roots:
+		return fmt.Sprintf(" It has root_generation = %d and retire_before = %d.", stored.RootGeneration, stored.RetireBefore)
+	case *ServiceKeys:
+		return fmt.Sprintf(" It has retire_before = %d.", stored.RetireBefore)
+	}
+	return ""
 }
 
 // Reown returns record under another owner, or record itself if it has that one.

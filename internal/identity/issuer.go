@@ -151,6 +151,10 @@ func linkProblem(cert *x509.Certificate, below int, now time.Time) string {
 		return "has no subject key identifier, by which k3s sorts a chain; have it reissued with one"
 	case pki.IsRoot(cert) && !pki.SelfIssued(cert):
 		return "has no authority key identifier, so k3s would take it for a root; have it reissued with one"
+	case len(cert.UnhandledCriticalExtensions) > 0:
+		return fmt.Sprintf("has the critical extension %s, which Kubernetes does not know and so refuses; have it reissued without", cert.UnhandledCriticalExtensions[0])
+	case !pki.SelfIssued(cert) && (cert.SignatureAlgorithm == x509.SHA1WithRSA || cert.SignatureAlgorithm == x509.ECDSAWithSHA1):
+		return "is signed with SHA-1, which Kubernetes refuses; have it reissued with SHA-256"
 	case isRSA && rsaKey.N.BitLen() < 2048:
 		return fmt.Sprintf("has a %d-bit RSA key, which current clients refuse; use a CA with 2048 bits or more", rsaKey.N.BitLen())
 	}

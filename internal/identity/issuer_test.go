@@ -2,6 +2,7 @@ package identity_test
 
 import (
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"strings"
 	"testing"
 	"time"
@@ -71,6 +72,9 @@ func TestMovingBetweenIssuers(t *testing.T) {
 		if (next.CAHash != stored.CAHash) != c.newHash || next.Change.NewHash != c.newHash {
 			t.Errorf("step %d: want a new hash: %v", i, c.newHash)
 		}
+		if summary, _ := next.Describe(); i > 0 && strings.Contains(summary, "company's current root stays valid") != (c.chain != nil) {
+			t.Errorf("step %d: %s", i, summary)
+		}
 		stored = next
 	}
 }
@@ -81,11 +85,15 @@ func TestUnusableIssuersAreRefusedWithTheReason(t *testing.T) {
 	nameless := pkitest.CA{Cert: new(*root.Cert), Key: root.Key}
 	nameless.Cert.SubjectKeyId = nil
 	for want, chain := range map[string][]pkitest.CA{
-		"path length 0":               with(pkitest.PathLength(0)),
-		"path length 1":               {tight.Sub("issuing"), tight},
-		"CA:TRUE":                     with(func(c *x509.Certificate) { c.IsCA = false }),
-		"keyCertSign":                 with(func(c *x509.Certificate) { c.KeyUsage = 0 }),
-		"expired on":                  with(func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Hour) }),
+		"path length 0": with(pkitest.PathLength(0)),
+		"path length 1": {tight.Sub("issuing"), tight},
+		"CA:TRUE":       with(func(c *x509.Certificate) { c.IsCA = false }),
+		"keyCertSign":   with(func(c *x509.Certificate) { c.KeyUsage = 0 }),
+		"expired on":    with(func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Hour) }),
+		"critical extension 1.2.3": with(func(c *x509.Certificate) {
+			c.ExtraExtensions = []pkix.Extension{{Id: []int{1, 2, 3}, Critical: true, Value: []byte{5, 0}}}
+		}),
+		"signed with SHA-1":           with(func(c *x509.Certificate) { c.SignatureAlgorithm = x509.ECDSAWithSHA1 }),
 		"valid only from":             with(func(c *x509.Certificate) { c.NotBefore = time.Now().Add(time.Hour) }),
 		"incompatible key usage":      with(func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }),
 		"not authorized to sign":      with(func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.com"} }),

@@ -54,7 +54,7 @@ func (r Role) Reads(certificates ...string) []Kind {
 func (r Role) CheckCertificates(names []string) error {
 	switch {
 	case r == RoleEtcdClient && (len(names) < 1 || len(names) > 2):
-		return errors.New("an etcd client needs the name of its k3spki_certificate, and takes a second one only for a member pair")
+		return errors.New("an etcd client needs the name of its k3spki_certificate (--certificate, or certificates on k3spki_node), and takes a second one only for a member pair")
 	case r != RoleEtcdClient && len(names) > 0:
 		return fmt.Errorf("only an etcd-client installs named certificates, and the role is %s", r)
 	}

@@ -77,7 +77,10 @@ func (r *Roots) Describe() (string, Impact) {
 		revoked = r.retirement()
 	}
 	hash := "the CA hash stays"
-	if r.Change.NewHash {
+	switch {
+	case r.Distribution == Etcd:
+		hash = "members restart one at a time"
+	case r.Change.NewHash:
 		hash = "the CA hash in join tokens changes"
 	}
 	var what string
@@ -89,7 +92,9 @@ func (r *Roots) Describe() (string, Impact) {
 	case step == StepRetired:
 		what = revoked
 	case r.Change.Outage:
-		what = "new roots that the old ones do not vouch for; every node, pod and kubeconfig needs the new CAs, and " + hash
+		what = "new roots that the old ones do not vouch for; every node and client needs the new CAs at once, and " + hash
+	case step == StepNewRoots && r.issuer != nil:
+		what = fmt.Sprintf("new roots, with the company's above %v; old and new trust each other, %s, and %s", r.issuer.Purposes, hash, revoked)
 	case step == StepNewRoots:
 		what = fmt.Sprintf("new roots, vouched for by the old ones; %s, and %s", hash, revoked)
 	case r.Distribution.TakesChains():
@@ -101,5 +106,9 @@ func (r *Roots) Describe() (string, Impact) {
 }
 
 func (r *Roots) retirement() string {
-	return fmt.Sprintf("roots that served only generations below %d are retired, with every certificate under them", r.RetireBefore)
+	what := fmt.Sprintf("roots that served only generations below %d are retired, with every certificate under them", r.RetireBefore)
+	if r.issuer != nil {
+		what += ", but whatever was ever signed under the company's current root stays valid"
+	}
+	return what
 }

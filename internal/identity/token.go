@@ -140,7 +140,7 @@ func (t *Token) Describe() (string, Impact) {
 	impact, what := ImpactNone, "a new password for joining "+who+"s"
 	switch {
 	case t.Generation > 1:
-		impact, what = ImpactTokensChange, what+"; nodes restart one at a time, and the old password is then refused but kept in the history"
+		impact, what = ImpactTokensChange, what+"; once the nodes have followed, the old one is refused but kept in the history"
 	case t.Pending && t.Kind == KindServerToken:
 		impact, what = ImpactTokensChange, what+", which the imported cluster learns from `k3spki install` or `k3spki sync`"
 	case t.Pending:
@@ -167,10 +167,35 @@ func (q TokenRequest) Target() Target {
 	return Target{Kind: q.Kind, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation}
 }
 
+// Counterpart is the kind of the cluster's other token.
+func (q TokenRequest) Counterpart() Kind {
+	if q.Kind == KindServerToken {
+		return KindAgentToken
+	}
+	return KindServerToken
+}
+
+// RefuseShared is the refusal of a password that the other token has too.
+func (q TokenRequest) RefuseShared() error {
+	return Refuse("token_wo", "Servers and agents would share a password",
+		"token_wo is also a password of the %s of cluster %q, so any agent could download the CA keys. Give each token its own value, or remove token_wo to have one made.",
+		q.Counterpart(), q.Cluster)
+}
+
+// shortPassword is the length below which a password earns a warning.
+const shortPassword = 16
+
 // Advise implements Request.
 func (q TokenRequest) Advise(record Primary, _ time.Time) []Notice {
 	token, err := As[*Token](record)
-	if err != nil || q.Password.IsZero() || q.Password.Equal(token.Current()) {
+	switch {
+	case err != nil || q.Password.IsZero():
+		return nil
+	case q.Password.Equal(token.Current()) && len(q.Password.Reveal()) < shortPassword:
+		return []Notice{{"token_wo", "token_wo is short", fmt.Sprintf(
+			"The %s of cluster %q has fewer than %d characters, and anyone who reaches a server can guess at it. Use `openssl rand -hex 32`, or rotate without token_wo.",
+			q.Kind, q.Cluster, shortPassword)}}
+	case q.Password.Equal(token.Current()):
 		return nil
 	}
 	return []Notice{{"token_wo", "token_wo is not the stored token", fmt.Sprintf(

@@ -26,6 +26,9 @@ func TestTokensKeepTheirHistory(t *testing.T) {
 	}
 	wantRefusal(t, tokenRequest(2, own), first, "token_wo", "generation 1")
 	wantRefusal(t, tokenRequest(4, own), third, "token_wo", "generation 1")
+	if notices := tokenRequest(1, own).Advise(first, now().Now); len(notices) != 1 || !strings.Contains(notices[0].Title, "short") {
+		t.Errorf("a short token_wo gets the warnings %v", notices)
+	}
 	if notices := tokenRequest(3, "other").Advise(third, now().Now); len(notices) != 1 {
 		t.Errorf("an ignored token_wo gets the warnings %v", notices)
 	}

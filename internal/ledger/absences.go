@@ -41,6 +41,15 @@ func (l *Ledger) fetchUnlessAbsent(ctx context.Context, kind identity.Kind) (slo
 
 func (a *Absences) forget(name string) {
 	if a != nil {
-		a.seen.Delete(name)
+		a.seen.Store(name, absence{})
 	}
+}
+
+// sawMade reports whether a secret was absent, or written, earlier in this run.
+func (a *Absences) sawMade(name string) bool {
+	if a == nil {
+		return false
+	}
+	_, seen := a.seen.Load(name)
+	return seen
 }

@@ -85,6 +85,9 @@ func (l *Ledger) decide(ctx context.Context, request identity.Request, held *Cop
 	if err == nil && action == identity.Rotate {
 		err = l.checkRotation(ctx, target.Kind, found)
 	}
+	if token, own := request.(identity.TokenRequest); err == nil && own && action != identity.Adopt {
+		err = l.checkApart(ctx, token)
+	}
 	if err != nil {
 		return Outcome{}, found, err
 	}
@@ -93,7 +96,8 @@ func (l *Ledger) decide(ctx context.Context, request identity.Request, held *Cop
 		err = l.replace(&outcome.Entry, record)
 	}
 	if action == identity.Adopt && held == nil {
-		outcome.Warnings = append(outcome.Warnings, identity.Notice{Title: "Adopting the stored identity", Detail: fmt.Sprintf(
+		// The CLIs show only one of the warnings that share a title.
+		outcome.Warnings = append(outcome.Warnings, identity.Notice{Title: "Adopting the stored identity: " + string(target.Kind), Detail: fmt.Sprintf(
 			"Secret %q already holds generation %d, and its keys are kept: nothing is rotated. To rotate, raise generation. For a fresh identity, choose another cluster name.",
 			l.Name(target.Kind), target.Generation)})
 	}
@@ -141,8 +145,17 @@ func (l *Ledger) checkRotation(ctx context.Context, kind identity.Kind, found su
 	return err
 }
 
-// sameApply is how far apart the first writes of one cluster's resources can be.
-const sameApply = 15 * time.Minute
+// checkApart holds a password of the user's own against the cluster's other token.
+func (l *Ledger) checkApart(ctx context.Context, request identity.TokenRequest) error {
+	if request.Password.IsZero() {
+		return nil
+	}
+	found, _ := l.fetch(ctx, request.Counterpart()) // another configuration may own it, and a server's install checks again
+	if other, ok := found.record.(*identity.Token); ok && other.GenerationOf(request.Password) != 0 {
+		return request.RefuseShared()
+	}
+	return nil
+}
 
 // warnOfSurvivors notices a new record in an old cluster, which is what the loss
 // of both a secret and its state looks like.
@@ -152,10 +165,10 @@ func (l *Ledger) warnOfSurvivors(ctx context.Context, kind identity.Kind) []iden
 		other = identity.KindServerToken
 	}
 	found, _ := l.fetchUnlessAbsent(ctx, other) // a warning is not worth failing a plan for
-	if found.record == nil || l.Now().Sub(found.record.Head().UpdatedAt) < sameApply {
+	if found.record == nil || l.Absences.sawMade(l.Name(other)) {
 		return nil
 	}
-	return []identity.Notice{{Argument: "cluster", Title: "New material for an existing cluster", Detail: fmt.Sprintf(
+	return []identity.Notice{{Argument: "cluster", Title: "A new " + string(kind) + " secret for an existing cluster", Detail: fmt.Sprintf(
 		"Secret %q dates from %s, yet %q does not exist and will be made anew. If the cluster is running, it will not accept the new one: restore the secret, or run `k3spki import` on a server, instead of applying.",
 		l.Name(other), found.record.Head().UpdatedAt.Format(time.DateOnly), l.Name(kind))}}
 }

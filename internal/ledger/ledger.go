@@ -73,7 +73,7 @@ func Read[R identity.Record](ctx context.Context, l *Ledger, kind identity.Kind)
 	case err != nil:
 		return none, err
 	case found.absent():
-		return none, fmt.Errorf("%w; check the cluster's name, the store and the region, and that `terraform apply` has run", found.fault)
+		return none, fmt.Errorf("%w; check the cluster's name and the store (for AWS, its account and region), and that `terraform apply` has run", found.fault)
 	case found.fault != nil:
 		return none, fmt.Errorf("%w; `terraform apply` puts it back from state", found.fault)
 	}

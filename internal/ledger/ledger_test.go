@@ -183,13 +183,14 @@ func TestRacingAppliesAgreeOnOneWinner(t *testing.T) {
 
 func TestNewMaterialInAnOldClusterIsNotSilent(t *testing.T) {
 	l, _ := newLedger()
+	l.Absences = &ledger.Absences{}
 	apply(t, l, cas(1), nil)
 	if plan := pkitest.Must(l.Plan(t.Context(), token(1), nil)); len(plan.Warnings) != 0 {
 		t.Errorf("in the first apply: %v", plan.Warnings)
 	}
-	l.Now = func() time.Time { return time.Now().Add(pki.Day) }
+	l.Absences = &ledger.Absences{}
 	if plan := pkitest.Must(l.Plan(t.Context(), token(1), nil)); len(plan.Warnings) != 1 || !strings.Contains(plan.Warnings[0].Detail, "made anew") {
-		t.Errorf("a day later: %v", plan.Warnings)
+		t.Errorf("in a later run: %v", plan.Warnings)
 	}
 }
 
@@ -212,4 +213,15 @@ func TestARememberedAbsenceSavesReadsAndOverwritesNothing(t *testing.T) {
 	if second := apply(t, l, cas(1), nil); second.Action != identity.Adopt || second.Stamp != first.Stamp {
 		t.Errorf("got %s of %+v after another writer's %+v", second.Action, second.Stamp, first.Stamp)
 	}
+}
+
+func TestAgentsNeverGetAPasswordOfTheServers(t *testing.T) {
+	l, m := newLedger()
+	server := token(1)
+	server.Password = pki.NewSecret("a password of one's own")
+	apply(t, l, server, nil)
+	apply(t, l, token(2), nil)
+	agent := server
+	agent.Kind = identity.KindAgentToken
+	wantRefused(t, l, m, agent, nil, "also a password of the server-token")
 }

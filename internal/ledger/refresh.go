@@ -50,7 +50,7 @@ func (l *Ledger) Find(ctx context.Context, kind identity.Kind) (Status, error) {
 		return Status{}, err
 	}
 	if found.base == nil {
-		return Status{}, fmt.Errorf("%w; check the cluster's name, the store and the region", found.slots[0].fault)
+		return Status{}, fmt.Errorf("%w; check the cluster's name and the store (for AWS, its account and region)", found.slots[0].fault)
 	}
 	return Status{Entry: found.base, Drift: found.drift()}, nil
 }

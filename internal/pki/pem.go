@@ -43,7 +43,7 @@ func ParseCertificates(text string) ([]*x509.Certificate, error) {
 		}
 		cert, err := x509.ParseCertificate(block.Bytes)
 		if err != nil {
-			return nil, fmt.Errorf("certificate %d is damaged: %w", len(certs)+1, err)
+			return nil, fmt.Errorf("certificate %d is damaged, or of a kind that Kubernetes cannot read (%w); it takes RSA, Ed25519 and the named NIST curves", len(certs)+1, err)
 		}
 		certs = append(certs, cert)
 	}

@@ -194,7 +194,7 @@ func (r *identityResource) warnOfRemains(state model, diags *diag.Diagnostics) {
 	}
 	cluster := state.base().Cluster.ValueString()
 	diags.AddWarning("The secrets remain in the store", fmt.Sprintf(
-		"Destroying this resource deletes nothing of cluster %q, and a later apply adopts the same keys. To delete them, run `k3spki purge --cluster %s`.", cluster, cluster))
+		"Destroying this resource deletes nothing of cluster %q, and a later apply adopts whatever the store holds. To delete them, run `k3spki purge --cluster %s`.", cluster, cluster))
 }
 
 // ImportState cannot see the configuration, so it brings no keys.

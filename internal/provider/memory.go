@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // memory carries between the calls of one run what the protocol does not. Plan
@@ -15,6 +16,8 @@ type memory struct {
 	inState map[recordKey]identity.Mark
 	// refreshed has what a refresh read, until the plan that follows takes it.
 	refreshed map[recordKey]identity.Primary
+	// passwords has each token_wo that was planned.
+	passwords map[recordKey]pki.Secret
 }
 
 type recordKey struct {
@@ -55,4 +58,19 @@ func (m *memory) takeRefresh(key recordKey) identity.Primary {
 	defer m.mu.Unlock()
 	defer delete(m.refreshed, key)
 	return m.refreshed[key]
+}
+
+// notePassword refuses a token_wo that the cluster's other token was just
+// planned with. In a first apply the store has neither to compare.
+func (m *memory) notePassword(request identity.TokenRequest) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.passwords == nil {
+		m.passwords = map[recordKey]pki.Secret{}
+	}
+	m.passwords[recordKey{request.Kind, request.Cluster}] = request.Password
+	if !request.Password.IsZero() && request.Password.Equal(m.passwords[recordKey{request.Counterpart(), request.Cluster}]) {
+		return request.RefuseShared()
+	}
+	return nil
 }

@@ -209,6 +209,11 @@ func (p planning) rehearse(ctx context.Context, prior model) (*ledger.Outcome, e
 	if err != nil {
 		return nil, err
 	}
+	if token, ok := p.request.(identity.TokenRequest); ok {
+		if err := p.backend.memory.notePassword(token); err != nil {
+			return nil, err
+		}
+	}
 	var held *ledger.Copy
 	if prior != nil {
 		p.backend.memory.takeRefresh(p.key(prior))

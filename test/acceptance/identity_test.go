@@ -151,6 +151,8 @@ func TestBadInputIsRefusedAtPlan(t *testing.T) {
 			config, want[address] = config+block(address, c.argument), c.phrase
 		}
 		s.refusesEach(config, want)
+		const shared = `token_wo = "one password for both"`
+		s.refuses(block(server, shared)+block(agent, shared), "would share a password")
 		s.refuses(`provider "k3spki" { store = "s3://bucket" }`+"\n"+block(agent), `use "secretsmanager", or "file:PATH"`)
 		s.refuses(`data "k3spki_cluster" "this" { cluster = "prod" }`, "does not exist", "check the cluster's name")
 		s.refuses(`ephemeral "k3spki_secrets" "this" { cluster = "prod" }`, "No such cluster", "wait_for")

@@ -42,6 +42,8 @@ type Fetcher struct {
 	// Seen has the newest records that the node has acted on.
 	Seen map[identity.Kind]identity.Mark
 	Log  *slog.Logger
+	// Check, if set, sees the CAs as soon as they are read. Its error ends the wait for the other records.
+	Check func(*identity.Trust) error
 }
 
 // Once reads each record with one call.
@@ -66,8 +68,16 @@ func (f Fetcher) all(ctx context.Context, kinds []identity.Kind, read func(conte
 	group, ctx := errgroup.WithContext(ctx)
 	for i, kind := range kinds {
 		group.Go(func() (err error) {
-			records[i], err = read(ctx, kind)
-			return err
+			if records[i], err = read(ctx, kind); err != nil || f.Check == nil {
+				return err
+			}
+			switch record := records[i].(type) {
+			case *identity.Trust:
+				return f.Check(record)
+			case *identity.CA:
+				return f.Check(&record.Trust)
+			}
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -25,9 +24,6 @@ func (i Installer) etcdEstablished() bool {
 // runEtcd installs either of standalone etcd's roles. It drops no trust, which
 // takes a look at the cluster and is left to sync.
 func (i Installer) runEtcd(ctx context.Context, material fetch.Material) (Result, error) {
-	if d := material.Trust.Distribution; d != identity.Etcd {
-		return Result{}, fmt.Errorf("cluster %q runs %s, which has no role %q; name a cluster with distribution = \"etcd\"", i.Profile.Cluster, d, i.Profile.Role)
-	}
 	if err := material.Trust.CheckClock(i.Now()); err != nil && !i.established() {
 		return Result{}, err
 	}

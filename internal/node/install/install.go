@@ -94,7 +94,7 @@ func (i Installer) fetch(ctx context.Context) (fetch.Material, error) {
 		ctx, cancel = context.WithTimeout(ctx, restartPatience)
 		defer cancel()
 	}
-	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, Log: i.Log}.Await(ctx, i.Profile.Role.Reads(i.Profile.Etcd.Certificates...)...)
+	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, Log: i.Log, Check: i.checkRole}.Await(ctx, i.Profile.Role.Reads(i.Profile.Etcd.Certificates...)...)
 	if err != nil && established {
 		i.Log.Warn("the store cannot be used, so this node starts with what it has", "reason", err)
 		return fetch.Material{}, nil
@@ -103,6 +103,14 @@ func (i Installer) fetch(ctx context.Context) (fetch.Material, error) {
 		err = fmt.Errorf("%w; nothing was written, and --timeout sets how long to wait", err)
 	}
 	return material, err
+}
+
+// checkRole fails if the cluster's distribution has no such role as this node's.
+func (i Installer) checkRole(trust *identity.Trust) error {
+	if d, role := trust.Distribution, i.Profile.Role; role.OfEtcd() != (d == identity.Etcd) {
+		return fmt.Errorf("cluster %q runs %s, which has no role %q; etcd and etcd-client are for a cluster with distribution = \"etcd\", and server and agent for the others", i.Profile.Cluster, d, role)
+	}
+	return nil
 }
 
 // established reports whether the node was installed for this cluster and has run since.
@@ -124,11 +132,8 @@ func (i Installer) plan(ctx context.Context, material fetch.Material) ([]host.Fi
 		}
 		i.Log.Warn("the stored CAs are not valid now", "reason", err)
 	}
-	if k3s.Runs(material.Trust.Distribution) {
-		return i.planK3s(ctx, material)
-	}
 	if material.Trust.Distribution == identity.K0s {
 		return i.planK0s(ctx, material)
 	}
-	return nil, fmt.Errorf("cluster %q runs %s, which has no role %q", i.Profile.Cluster, material.Trust.Distribution, i.Profile.Role)
+	return i.planK3s(ctx, material)
 }

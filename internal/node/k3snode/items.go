@@ -65,6 +65,10 @@ func (m *Machine) serverItems(view *rollout.View, answer live) []status.Item {
 	g, text := m.describeServiceKey(have.ServiceKey)
 	keys := status.Item{Name: "service-keys", Stored: generation(s.ServiceKeys.Generation), Disk: text, Lag: max(0, s.ServiceKeys.Generation-g)}
 	server, agent := tokenItem(s.ServerToken, view.Disk.ServerToken), tokenItem(s.AgentToken, view.Disk.AgentToken)
+	if !m.config.ServerHasRun(m.host.Disk) {
+		// It has no passwords of its own yet, only the token files.
+		server, agent = tokenItem(s.ServerToken, view.Configured.ServerToken), tokenItem(s.AgentToken, view.Configured.AgentToken)
+	}
 	if view.Health == rollout.Ready {
 		keys.Served = keys.Disk // nothing but a start writes the file
 		server.Served, server.Lag = generation(view.Running.ServerToken), s.ServerToken.Generation-view.Running.ServerToken

@@ -55,6 +55,8 @@ func dataDirs(h host.Host, d identity.Distribution, given string) ([]string, err
 	switch {
 	case given != "" && (path.Base(given) == "server" || path.Base(given) == "pki"):
 		return []string{given, path.Dir(given)}, nil
+	case strings.HasSuffix(given, "/server/tls"):
+		return []string{path.Dir(path.Dir(given))}, nil
 	case given != "":
 		return []string{given}, nil
 	case d == identity.Etcd:

@@ -100,7 +100,11 @@ func (r Report) WriteTable(w io.Writer, now time.Time) error {
 	if r.Cluster != "" {
 		cluster = "cluster " + r.Cluster
 	}
-	fmt.Fprintf(table, "%s: %s %s, %s\n", r.Node, r.Distribution, r.Role, cluster)
+	kind := r.Role
+	if !strings.HasPrefix(kind, string(r.Distribution)) {
+		kind = fmt.Sprint(r.Distribution, " ", r.Role)
+	}
+	fmt.Fprintf(table, "%s: %s, %s\n", r.Node, kind, cluster)
 	if len(r.Identity) > 0 {
 		row("\nIDENTITY", "STORED", "DATASTORE", "ON DISK", "SERVED")
 		for _, item := range r.Identity {
