@@ -4,7 +4,8 @@ package distro
 // absolute on that node.
 type Leaf struct {
 	Path string
-	// CA is the file whose first certificate signs it.
+	// CA is the file whose first certificate signs it. Without one, it is judged
+	// by its dates alone.
 	CA string
 	// Remove has the files whose absence makes the next start issue it anew. It
 	// is empty for a leaf that is replaced in another way.

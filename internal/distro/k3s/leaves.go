@@ -99,6 +99,11 @@ func (c Config) Leaves(server bool) []distro.Leaf {
 					// Since 2025 the first two are signed on request.
 					Optional: name == "client-kube-proxy" || name == controller || name == "etcd/server-client" && c.Is("disable-etcd"),
 				}
+				if strings.HasPrefix(name, "kube-") {
+					// Before May 2025 Rancher has these two components sign their own.
+					// Where k3s signs them, a start follows a new CA unasked.
+					leaf.CA = ""
+				}
 				if name == "serving-kube-apiserver" && c.Distribution == identity.RKE2 {
 					leaf.Address = c.APIAddress()
 				}

@@ -93,6 +93,7 @@ func TestDecisions(t *testing.T) {
 		"due after its restart":      {[]edit{due, restarted("renew")}, "attention::a restart did not renew x.crt"},
 		"leftover after its restart": {[]edit{due, restarted("renew"), func(v *rollout.View) { v.Leaves[0].Optional = true }}, "settled::"},
 		"born due":                   {[]edit{restarted("renew"), func(v *rollout.View) { v.Leaves[0].ID, v.Leaves[0].RenewAt = "y", noon.Add(-2*time.Hour) }}, "attention::did not renew"},
+		"born under another CA":      {[]edit{restarted("renew"), func(v *rollout.View) { v.Leaves[0].ID, v.Leaves[0].Superseded = "y", true }}, "attention::did not renew"},
 		"still served":               {[]edit{due, restarted("renew"), func(v *rollout.View) { v.Memory.Attempt.UpAt = noon }}, "working::still the old certificate"},
 		"stubborn, then expired":     {[]edit{expired, func(v *rollout.View) { v.Memory.Stubborn = []string{"x"} }}, "act:restart:expired"},
 		"expired, all else against":  {[]edit{expired, held, peerDown, closed, func(v *rollout.View) { v.Health = rollout.Down }}, "act:restart:expired"},

@@ -16,12 +16,14 @@ func (d *decider) mark(leaf Leaf) string {
 
 func (d *decider) stubborn(leaf Leaf) bool { return slices.Contains(d.Memory.Stubborn, d.mark(leaf)) }
 
-// markStubborn notes the leaves that a restart kept, or made so short that they
-// were due at once. Another restart would do the same.
+// markStubborn notes the leaves that a restart kept, made so short that they
+// were due at once, or made under another CA. Another restart would do the same.
 func (d *decider) markStubborn(a Attempt) {
 	for _, leaf := range d.Leaves {
 		bornDue := a.Leaves != nil && leaf.RenewAt.Before(a.At)
-		if (slices.Contains(a.Leaves, leaf.ID) || bornDue) && !d.stubborn(leaf) {
+		// Only a server that sees no round knows that the CAs are not just changing.
+		bornSuperseded := a.Leaves != nil && leaf.Superseded && d.Cluster != nil && d.record.Round == nil
+		if (slices.Contains(a.Leaves, leaf.ID) || bornDue || bornSuperseded) && !d.stubborn(leaf) {
 			d.Memory.Stubborn = append(d.Memory.Stubborn, d.mark(leaf))
 		}
 	}

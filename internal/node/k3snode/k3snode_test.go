@@ -1,0 +1,50 @@
+package k3snode
+
+import (
+	"crypto/x509"
+	"testing"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
+)
+
+// files are named by their path below the data directory.
+type files = map[string]string
+
+func openServer(t *testing.T, d identity.Distribution, config string, data files) *Machine {
+	t.Helper()
+	h := host.New(t.TempDir())
+	all := []host.File{{Path: "/etc/rancher/" + string(d) + "/config.yaml", Content: pki.NewSecret(config), Mode: 0o600}}
+	for name, text := range data {
+		all = append(all, host.File{Path: "/var/lib/rancher/" + string(d) + "/" + name, Content: pki.NewSecret(text), Mode: 0o600})
+	}
+	pkitest.Must(0, h.Write(all))
+	return pkitest.Must(Open(h, profile.Profile{Distribution: d, Role: identity.RoleServer}, "a"))
+}
+
+func TestAComponentsOwnCertificateGoesByItsDates(t *testing.T) {
+	own := pkitest.Bundle(pkitest.Root("localhost", func(c *x509.Certificate) { c.NotAfter = time.Now().Add(pki.Year) }))
+	m := openServer(t, identity.K3s, "", files{
+		"server/tls/server-ca.crt":                                       pkitest.Bundle(pkitest.Root("cluster")),
+		"server/tls/kube-scheduler/kube-scheduler.crt":                   own,
+		"server/tls/kube-controller-manager/kube-controller-manager.crt": own,
+	})
+	wanted := m.Facts().Leaves
+	for i := range wanted {
+		wanted[i].Address = ""
+	}
+	found := leaves.Reader{Host: m.host}.Read(t.Context(), wanted, time.Now()).Leaves
+	if len(found) != 2 {
+		t.Fatal("found", len(found))
+	}
+	for _, leaf := range found {
+		if leaf.Superseded || leaf.Watched || leaf.Remove == nil {
+			t.Errorf("%s: superseded %t, watched %t, renewed by removing %v", leaf.Path, leaf.Superseded, leaf.Watched, leaf.Remove)
+		}
+	}
+}
