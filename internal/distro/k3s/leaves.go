@@ -104,8 +104,9 @@ func (c Config) Leaves(server bool) []distro.Leaf {
 					// Where k3s signs them, a start follows a new CA unasked.
 					leaf.CA = ""
 				}
-				if name == "serving-kube-apiserver" && c.Distribution == identity.RKE2 {
-					leaf.Address = c.APIAddress()
+				if name == "serving-kube-apiserver" && c.Distribution == identity.RKE2 && !c.Is("disable-apiserver") {
+					// The old static pod outlives the service, and with it the old certificate.
+					leaf.Address, leaf.Cached = c.APIAddress(), true
 				}
 				all = append(all, leaf)
 			}

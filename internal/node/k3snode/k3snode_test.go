@@ -2,9 +2,11 @@ package k3snode
 
 import (
 	"crypto/x509"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
@@ -45,6 +47,17 @@ func TestAComponentsOwnCertificateGoesByItsDates(t *testing.T) {
 	for _, leaf := range found {
 		if leaf.Superseded || leaf.Watched || leaf.Remove == nil {
 			t.Errorf("%s: superseded %t, watched %t, renewed by removing %v", leaf.Path, leaf.Superseded, leaf.Watched, leaf.Remove)
+		}
+	}
+}
+
+func TestWhatRKE2sOwnAPIServerServesCounts(t *testing.T) {
+	for config, want := range map[string]bool{"": true, "disable-apiserver: true": false} {
+		got := slices.ContainsFunc(openServer(t, identity.RKE2, config, nil).Facts().Leaves, func(leaf distro.Leaf) bool {
+			return leaf.Address == "127.0.0.1:6443" && leaf.Cached
+		})
+		if got != want {
+			t.Errorf("with %q: %t", config, got)
 		}
 	}
 }
