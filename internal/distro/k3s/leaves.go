@@ -13,11 +13,16 @@ import (
 func (l Layout) ListenerTrigger() string { return l.TLS("dynamic-cert-regenerate") }
 
 // StartMark is a file that every start rewrites, and nothing else does.
-func (l Layout) StartMark(server bool) string {
-	if server {
-		return l.TLS("server-ca.nochain.crt")
+func (l Layout) StartMark(disk distro.Disk, server bool) string {
+	if !server {
+		return l.Agent("client-kubelet.crt")
 	}
-	return l.Agent("client-kubelet.crt")
+	if mark := l.TLS("server-ca.nochain.crt"); disk.Exists(mark) {
+		return mark
+	}
+	// Releases before February 2023 lack that file. They also lack the token
+	// rotation that rewrites this one between starts.
+	return l.Server("token")
 }
 
 // BindAddress is the one address that the node listens on, or "" for all.

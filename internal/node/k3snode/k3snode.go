@@ -65,8 +65,8 @@ func detectRole(h host.Host, p profile.Profile) (identity.Role, error) {
 			h.Exists("/etc/systemd/system/multi-user.target.wants/"+name+".service")
 	}
 	// A server's start rewrites both marks, an agent's only its own.
-	asServer, serverErr := h.Stat(config.StartMark(true))
-	asAgent, agentErr := h.Stat(config.StartMark(false))
+	asServer, serverErr := h.Stat(config.StartMark(h.Disk, true))
+	asAgent, agentErr := h.Stat(config.StartMark(h.Disk, false))
 	agent := false
 	switch {
 	case !h.Exists(config.TLS("server-ca.key")):
@@ -95,7 +95,7 @@ func (m *Machine) Facts() member.Facts {
 	facts := member.Facts{
 		Seat:         kube.Seat{Name: m.name(), Port: c.APIPort(), Nodes: true},
 		Distribution: c.Distribution, Agent: !server, Service: c.Service(server),
-		StartMark: c.StartMark(server), Leaves: c.Leaves(server), Backdate: time.Hour,
+		StartMark: c.StartMark(m.host.Disk, server), Leaves: c.Leaves(server), Backdate: time.Hour,
 	}
 	if !server {
 		kubeconfig, _ := m.host.Read(c.Agent("kubelet.kubeconfig")) // absent until it has joined

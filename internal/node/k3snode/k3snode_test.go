@@ -61,3 +61,15 @@ func TestWhatRKE2sOwnAPIServerServesCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryReleaseHasAStartMark(t *testing.T) {
+	for want, data := range map[string]files{
+		"old": {"server/token": "old"},
+		"new": {"server/token": "also written by a rotation", "server/tls/server-ca.nochain.crt": "new"},
+	} {
+		m := openServer(t, identity.K3s, "", data)
+		if got, err := m.host.Read(m.Facts().StartMark); got != want {
+			t.Errorf("the mark of the %s release holds %q: %v", want, got, err)
+		}
+	}
+}

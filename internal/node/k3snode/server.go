@@ -143,7 +143,7 @@ func (m *Machine) observeServer(ctx context.Context, view *rollout.View, roster 
 
 // hazard says why this server would not start again, if that can be seen.
 func (m *Machine) hazard(answer live) string {
-	started, err := m.host.Stat(m.config.StartMark(true))
+	started, err := m.host.Stat(m.config.StartMark(m.host.Disk, true))
 	if err != nil {
 		return ""
 	}
