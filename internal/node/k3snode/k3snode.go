@@ -98,12 +98,14 @@ func (m *Machine) Facts() member.Facts {
 		StartMark: c.StartMark(m.host.Disk, server), Leaves: c.Leaves(server), Backdate: time.Hour,
 	}
 	if !server {
-		kubeconfig, _ := m.host.Read(c.Agent("kubelet.kubeconfig")) // absent until it has joined
-		facts.Address, facts.APIs = c.KubeletAddress(), []string{cmp.Or(distro.KubeconfigServer(kubeconfig), c.Get("server"))}
+		facts.Address, facts.APIs = c.KubeletAddress(), []string{cmp.Or(m.kubeletsAPI(), c.Get("server"))}
 		facts.Access = kube.Access{CA: c.Agent("server-ca.crt"), Certificate: c.Agent("client-kubelet.crt"), Key: c.Agent("client-kubelet.key")}
 		return facts
 	}
 	facts.Address, facts.APIs, facts.Nodeless = c.SupervisorAddress(), []string{"https://" + c.APIAddress()}, c.Is("disable-agent")
+	if url := m.kubeletsAPI(); url != "" && c.Is("disable-apiserver") {
+		facts.APIs = append(facts.APIs, url) // a founder knows of no other
+	}
 	if join := c.Get("server"); join != "" {
 		facts.APIs = append(facts.APIs, m.apiOf(join))
 	}
@@ -117,6 +119,12 @@ func (m *Machine) Facts() member.Facts {
 	// missing one is taken from the datastore.
 	facts.Aside = []string{c.Server(supervisor.Passwd)}
 	return facts
+}
+
+// kubeletsAPI returns the URL through which the kubelet reaches the API, or "".
+func (m *Machine) kubeletsAPI() string {
+	kubeconfig, _ := m.host.Read(m.config.Agent("kubelet.kubeconfig")) // absent until it has joined
+	return distro.KubeconfigServer(kubeconfig)
 }
 
 // apiOf returns the URL of the Kubernetes API beside a supervisor.

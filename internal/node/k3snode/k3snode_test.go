@@ -73,3 +73,13 @@ func TestEveryReleaseHasAStartMark(t *testing.T) {
 		}
 	}
 }
+
+func TestAFounderWithoutAnAPIServerUsesItsKubelets(t *testing.T) {
+	const balancer = "https://127.0.0.1:6444"
+	m := openServer(t, identity.K3s, "cluster-init: true\ndisable-apiserver: true", files{
+		"agent/kubelet.kubeconfig": "clusters: [{cluster: {server: '" + balancer + "'}}]",
+	})
+	if apis := m.Facts().APIs; !slices.Contains(apis, balancer) {
+		t.Error(apis)
+	}
+}
