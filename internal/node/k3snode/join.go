@@ -157,7 +157,12 @@ func (j Joiner) Server(ctx context.Context) (Invitation, error) {
 // the server's password where agents use that.
 func (j Joiner) askServer(ctx context.Context, address string, roots *x509.CertPool) (live, error) {
 	servers := candidates(j.Stored.ServerToken)
-	answer, err := ask(ctx, supervisor.New(j.Config.Program(), address, roots), servers, append(candidates(j.Stored.AgentToken), servers...))
+	client := supervisor.New(j.Config.Program(), address, roots)
+	defer client.Close()
+	answer, err := ask(ctx, client, servers, append(candidates(j.Stored.AgentToken), servers...))
+	if err == nil && j.Config.Get("datastore-endpoint") == "" {
+		err = answer.askDatastore(ctx, client)
+	}
 	if err != nil {
 		return live{}, err
 	}

@@ -74,7 +74,6 @@ type live struct {
 
 // ask tries the given passwords, in order. One that is refused stays empty.
 func ask(ctx context.Context, client *supervisor.Client, server, agent []pki.Secret) (answer live, err error) {
-	defer client.Close()
 	if answer.serverCA, err = client.ServerCA(ctx); err != nil {
 		return live{}, err
 	}
@@ -84,13 +83,37 @@ func ask(ctx context.Context, client *supervisor.Client, server, agent []pki.Sec
 	if answer.Agent, err = client.Accepted(ctx, supervisor.Agent, agent); err != nil && !errors.Is(err, supervisor.ErrRefused) {
 		return live{}, err
 	}
-	if answer.Server.IsZero() {
-		return answer, nil
+	return answer, nil
+}
+
+// askDatastore adds the bootstrap data. Call it only where the datastore may be
+// embedded etcd: elsewhere k3s logs an error, and old releases lack the route.
+func (l *live) askDatastore(ctx context.Context, client *supervisor.Client) error {
+	if l.Server.IsZero() {
+		return nil
 	}
-	if answer.datastore, err = client.Bootstrap(ctx, answer.Server); errors.Is(err, supervisor.ErrNoBootstrap) {
-		err = nil
+	files, err := client.Bootstrap(ctx, l.Server)
+	if err == nil {
+		l.datastore = files
+	} else if errors.Is(err, supervisor.ErrNoBootstrap) {
+		return nil
 	}
-	return answer, err
+	return err
+}
+
+// askSelf asks this server's own supervisor.
+func (m *Machine) askSelf(ctx context.Context, server, agent []pki.Secret) (live, error) {
+	client := m.local()
+	defer client.Close()
+	answer, err := ask(ctx, client, server, agent)
+	if err != nil || !m.host.Exists(m.config.Server("db/etcd/member")) && !m.config.Is("disable-etcd") {
+		return answer, err
+	}
+	// Renewal alone can do without.
+	if err := answer.askDatastore(ctx, client); err != nil && m.stored != nil {
+		return answer, err
+	}
+	return answer, nil
 }
 
 func (m *Machine) observeServer(ctx context.Context, view *rollout.View, roster kube.Roster) (items []status.Item, err error) {
@@ -117,7 +140,7 @@ func (m *Machine) observeServer(ctx context.Context, view *rollout.View, roster 
 			server = candidates(m.stored.ServerToken, onDisk.Server, identity.TokenPassword(tokens.Own))
 			agent = candidates(m.stored.AgentToken, onDisk.Agent)
 		}
-		if answer, err = ask(ctx, m.local(), server, agent); err != nil {
+		if answer, err = m.askSelf(ctx, server, agent); err != nil {
 			view.Health, view.Ailment = rollout.Unready, err.Error()
 		}
 	}
