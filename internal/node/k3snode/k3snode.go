@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
@@ -109,16 +111,39 @@ func (m *Machine) Facts() member.Facts {
 	if join := c.Get("server"); join != "" {
 		facts.APIs = append(facts.APIs, m.apiOf(join))
 	}
-	if address := c.BindAddress(); (address != "" || facts.Nodeless) && !c.Is("disable-apiserver") {
-		if address, _, _ = strings.Cut(cmp.Or(address, c.Get("advertise-address"), c.Get("node-ip")), ","); address != "" {
-			facts.API = "https://" + net.JoinHostPort(address, c.APIPort())
-		}
+	switch address := m.publishedAddress(); {
+	case address == "":
+	case !c.Is("disable-apiserver"):
+		facts.API = "https://" + address
+	case facts.Nodeless:
+		facts.Supervisor = "https://" + c.SupervisorOf(address)
 	}
 	facts.Access = kube.Access{CA: c.TLS("server-ca.crt"), Certificate: c.TLS("client-admin.crt"), Key: c.TLS("client-admin.key")}
 	// A passwd that k3s rewrote from its configuration stops the next start. A
 	// missing one is taken from the datastore.
 	facts.Aside = []string{c.Server(supervisor.Passwd)}
 	return facts
+}
+
+// defaultAddress finds a node's address as k3s does, from the routing table.
+var defaultAddress = utilnet.ChooseHostInterface
+
+// publishedAddress returns the host and API port at which other servers reach
+// this one. It is empty where the Node's address serves, or none is known.
+func (m *Machine) publishedAddress() string {
+	c := m.config
+	address := c.BindAddress()
+	if address == "" && c.Is("disable-agent") {
+		if address, _, _ = strings.Cut(cmp.Or(c.Get("advertise-address"), c.Get("node-ip")), ","); address == "" {
+			if ip, err := defaultAddress(); err == nil {
+				address = ip.String()
+			}
+		}
+	}
+	if address == "" {
+		return ""
+	}
+	return net.JoinHostPort(address, c.APIPort())
 }
 
 // kubeletsAPI returns the URL through which the kubelet reaches the API, or "".

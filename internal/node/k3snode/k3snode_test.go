@@ -2,6 +2,7 @@ package k3snode
 
 import (
 	"crypto/x509"
+	"net"
 	"slices"
 	"testing"
 	"time"
@@ -81,5 +82,22 @@ func TestAFounderWithoutAnAPIServerUsesItsKubelets(t *testing.T) {
 	})
 	if apis := m.Facts().APIs; !slices.Contains(apis, balancer) {
 		t.Error(apis)
+	}
+}
+
+func TestAServerWithoutANodePublishesItsAddress(t *testing.T) {
+	original := defaultAddress
+	defer func() { defaultAddress = original }()
+	defaultAddress = func() (net.IP, error) { return net.IPv4(127, 0, 0, 9), nil }
+	for config, want := range map[string][2]string{
+		"":                        {},
+		"bind-address: 127.0.0.2": {"https://127.0.0.2:6443"},
+		"disable-agent: true":     {"https://127.0.0.9:6443"},
+		"disable-agent: true\nnode-ip: 127.0.0.3,::1":  {"https://127.0.0.3:6443"},
+		"disable-agent: true\ndisable-apiserver: true": {"", "https://127.0.0.9:9345"},
+	} {
+		if facts := openServer(t, identity.RKE2, config, nil).Facts(); [2]string{facts.API, facts.Supervisor} != want {
+			t.Errorf("with %q: API %q, supervisor %q", config, facts.API, facts.Supervisor)
+		}
 	}
 }

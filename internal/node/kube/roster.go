@@ -32,6 +32,7 @@ const (
 	serverLabel       = "k3spki/server"
 	reportAnnotation  = "k3spki/report"
 	addressAnnotation = "k3spki/api"
+	pingAnnotation    = "k3spki/supervisor"
 	ignoreAnnotation  = "k3spki/ignore"
 
 	// A server that has no Node to delete is forgotten after a day's silence.
@@ -56,6 +57,16 @@ func (n node) ready() bool {
 	return slices.Contains(n.Status.Conditions, struct{ Type, Status string }{"Ready", "True"})
 }
 
+// api returns the URL of the API server at the Node's address, or "".
+func (n node) api(port string) string {
+	for _, address := range n.Status.Addresses {
+		if address.Type == "InternalIP" {
+			return "https://" + net.JoinHostPort(address.Address, port)
+		}
+	}
+	return ""
+}
+
 func decodeReport(annotations map[string]string) *rollout.Report {
 	var report rollout.Report
 	if json.Unmarshal([]byte(annotations[reportAnnotation]), &report) != nil {
@@ -70,6 +81,8 @@ type Seat struct {
 	// API is the URL at which the others can ask after it. It may be empty for a
 	// server that has a Node, whose address then serves, with Port.
 	API, Port string
+	// Supervisor takes the place of API for a server with neither that nor a Node.
+	Supervisor string
 	// Nodes is set if the distribution's servers are known by their Nodes.
 	Nodes bool
 	// Presence starts the names of Leases that the distribution's servers hold
@@ -121,6 +134,9 @@ func (c Client) ReadRoster(ctx context.Context, seat Seat, now time.Time) (Roste
 	var probes sync.WaitGroup
 	for i, url := range urls {
 		if url == "" {
+			if name := roster.Peers[i].Name; seat.Nodes && nodes[name].Metadata.UID == "" {
+				probes.Go(func() { roster.Peers[i].Ailment = c.ping(ctx, leases[name].Metadata.Annotations[pingAnnotation]) })
+			}
 			continue
 		}
 		roster.URLs = append(roster.URLs, url)
@@ -131,6 +147,17 @@ func (c Client) ReadRoster(ctx context.Context, seat Seat, now time.Time) (Roste
 		})
 	}
 	probes.Wait()
+	if seat.Nodes {
+		known := roster.URLs
+		if _, hasAPI := self.Metadata.Labels[controlPlaneLabel]; hasAPI || seat.API != "" {
+			known = append(slices.Clone(known), cmp.Or(seat.API, self.api(seat.Port)))
+		}
+		strangers, err := c.strangers(ctx, known)
+		if err != nil {
+			return Roster{}, err
+		}
+		roster.Peers = append(roster.Peers, strangers...)
+	}
 	absent, present, err := c.absentees(ctx, seat.Presence, now)
 	roster.Peers, roster.Present = append(roster.Peers, absent...), present
 	return roster, err
@@ -154,11 +181,7 @@ func (s Seat) peer(name string, n node, l lease, now time.Time) (peer rollout.Pe
 		peer.Ailment = "its Node is not Ready"
 	}
 	if _, hasAPI := n.Metadata.Labels[controlPlaneLabel]; hasAPI {
-		for _, address := range n.Status.Addresses {
-			if address.Type == "InternalIP" {
-				url = cmp.Or(url, "https://"+net.JoinHostPort(address.Address, s.Port))
-			}
-		}
+		url = cmp.Or(url, n.api(s.Port))
 	}
 	return peer, url, true
 }
@@ -192,7 +215,7 @@ func (c Client) PublishServer(ctx context.Context, roster Roster, report rollout
 	l := lease{Metadata: metav1.ObjectMeta{
 		Name: "k3spki-server-" + seat.Name, ResourceVersion: old.Metadata.ResourceVersion,
 		Labels:      map[string]string{serverLabel: "true"},
-		Annotations: map[string]string{reportAnnotation: string(text), addressAnnotation: seat.API},
+		Annotations: map[string]string{reportAnnotation: string(text), addressAnnotation: seat.API, pingAnnotation: seat.Supervisor},
 	}}
 	if len(validation.IsDNS1123Subdomain(l.Metadata.Name)) > 0 {
 		l.Metadata.Name = "k3spki-server-" + material.Digest(seat.Name)
