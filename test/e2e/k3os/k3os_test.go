@@ -86,4 +86,10 @@ func TestK3os(t *testing.T) {
 		}
 		return err
 	})
+	rig.Eventually(t, "the restart to be seen to end", func() error {
+		if result := rig.Run(t, k3spki("status")); result.Code != 0 {
+			return fmt.Errorf("%s", result)
+		}
+		return nil
+	})
 }

@@ -29,6 +29,8 @@ type Tree struct {
 	Names    []string // the node's names and addresses, besides loopback
 	Validity Validity
 	Window   time.Duration // a leaf that ends within this time is issued again
+	// Chainless is set for a release that knows no CA chains, and so writes no nochain files.
+	Chainless bool
 }
 
 // NodeNames returns every name by which the node is reached.
@@ -100,8 +102,10 @@ func (tr Tree) Ensure() error {
 		}
 	}
 	for base, kubeletKey := range map[string]string{ServerCA: "serving-kubelet.key", ClientCA: "client-kubelet.key"} {
-		if err := WriteFile(tr.path(base+".nochain.crt"), EncodeCerts(cas[base].Certs[0]), 0o644); err != nil {
-			return err
+		if !tr.Chainless {
+			if err := WriteFile(tr.path(base+".nochain.crt"), EncodeCerts(cas[base].Certs[0]), 0o644); err != nil {
+				return err
+			}
 		}
 		if generated[base] || !Exists(tr.path(kubeletKey)) {
 			_, key := NewKey()
