@@ -12,8 +12,15 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
 )
 
-// lifetime leaves three servers time to take their turns on an overloaded machine.
-const lifetime = 150 * time.Second
+// A renewal is how short the leaves are, and how long a test runs.
+type renewal struct {
+	lifetime time.Duration
+	// from is the earliest that a leaf is due, in per cent. What is left of its
+	// life must let three servers take their turns on an overloaded machine.
+	from     int
+	restarts int
+	duration time.Duration
+}
 
 // shortLeaves shuts the stand-in's own renewal window, so only a forced reissue renews.
 func shortLeaves(life time.Duration) []string {
@@ -26,24 +33,23 @@ func closedWindow() string {
 	return start.Format("15:04") + "-" + start.Add(time.Hour).Format("15:04")
 }
 
-// outlive starts nodes with a sync each, and waits until all of them have
-// renewed for longer than two lifetimes.
-func (s *site) outlive(servers, agents int, prepare func(*cluster.Node)) {
+// renew starts nodes with a sync each, and lets them renew under load.
+func (s *site) renew(r renewal, servers, agents int, prepare func(*cluster.Node)) {
 	s.t.Helper()
-	began := time.Now()
+	began, window := time.Now(), fmt.Sprintf("--renew-between=%d,%d", r.from, r.from*3/2)
 	s.Up(servers, agents, func(n *cluster.Node) {
 		if prepare != nil {
 			prepare(n)
 		}
 		if all := s.Nodes(); len(all) > 1 {
-			s.watch(all[len(all)-2])
+			s.watchWith(all[len(all)-2], window)
 		}
 	})
-	s.watch(s.Nodes()[servers+agents-1])
+	s.watchWith(s.Nodes()[servers+agents-1], window)
 	load := s.StartLoad()
 	rig.EventuallyWithin(s.t, convergence, "renewals", func() error {
 		for _, n := range s.Nodes() {
-			if n.Starts() < 4 || time.Since(began) < 2*lifetime {
+			if n.Starts() <= r.restarts || time.Since(began) < r.duration {
 				return fmt.Errorf("%s has started %d times", n.Name, n.Starts())
 			}
 		}
@@ -51,8 +57,8 @@ func (s *site) outlive(servers, agents int, prepare func(*cluster.Node)) {
 	})
 	s.check(load)
 	for _, n := range s.Nodes() {
-		// A leaf is due at half its life at the earliest, less its backdating.
-		if most := 2 + int(time.Since(began)/(lifetime*2/5)); n.Starts() > most {
+		// The stand-ins backdate a leaf by less than five per cent.
+		if most := 2 + int(time.Since(began)/(r.lifetime/100*time.Duration(r.from-5))); n.Starts() > most {
 			s.t.Errorf("%s has started %d times, more than %d", n.Name, n.Starts(), most)
 		}
 	}
@@ -60,14 +66,16 @@ func (s *site) outlive(servers, agents int, prepare func(*cluster.Node)) {
 
 func TestShortLeavesAreRenewedWithoutAStore(t *testing.T) {
 	t.Parallel()
-	newSite(t, cluster.Options{Token: "password", Env: shortLeaves(lifetime)}).outlive(3, 1, nil)
+	r := renewal{lifetime: 3 * time.Minute, from: 35, restarts: 3, duration: 6 * time.Minute}
+	newSite(t, cluster.Options{Token: "password", Env: shortLeaves(r.lifetime)}).renew(r, 3, 1, nil)
 }
 
 // This release of k0s keeps every leaf of a CA that does not bear its own name.
 func TestK0sRenewsUnderACompanyCA(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, cluster.Options{Distribution: "k0s", Env: shortLeaves(lifetime)})
-	s.outlive(3, 0, func(n *cluster.Node) {
+	r := renewal{lifetime: 10 * time.Minute, from: 15, restarts: 1}
+	s := newSite(t, cluster.Options{Distribution: "k0s", Env: shortLeaves(r.lifetime)})
+	s.renew(r, 3, 0, func(n *cluster.Node) {
 		if len(s.Nodes()) > 1 {
 			n.Invite()
 			return

@@ -108,6 +108,7 @@ func (l *Loop) step(ctx context.Context) (Outlook, time.Duration, error) {
 	case ctx.Err() != nil:
 		return outlook, 0, ctx.Err()
 	case errors.Is(err, rollout.ErrRace):
+		l.Log.Info("the step was not taken", "reason", err)
 		outlook.Verdict = rollout.Working
 		return outlook, hurried / 4, nil
 	case err != nil:
@@ -139,7 +140,10 @@ func (l *Loop) lookAndApply(ctx context.Context) (Outlook, error) {
 	}
 	l.Metrics.observe(outlook)
 	l.announce(ctx, outlook)
-	return outlook, outlook.Apply(ctx)
+	if err = outlook.Apply(ctx); outlook.Restarts && !errors.Is(err, rollout.ErrRace) {
+		l.Metrics.restarted()
+	}
+	return outlook, err
 }
 
 // announce logs every step, and anything else only when it changes.

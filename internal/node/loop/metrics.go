@@ -25,7 +25,7 @@ var (
 	stateDesc    = describe("state", "1 for the state that the node is in.", "state")
 	lookDesc     = describe("last_look_timestamp_seconds", "When the node was last observed.")
 	failuresDesc = describe("failures_total", "Steps that failed.")
-	restartsDesc = describe("restarts_total", "Restarts of the service that were decided on.")
+	restartsDesc = describe("restarts_total", "Restarts of the service that were attempted.")
 )
 
 // Metrics shows the last outlook to Prometheus. A nil Metrics records nothing.
@@ -42,9 +42,16 @@ func (m *Metrics) observe(outlook Outlook) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.outlook, m.at = outlook, time.Now(); outlook.Restarts {
-		m.restarts++
+	m.outlook, m.at = outlook, time.Now()
+}
+
+func (m *Metrics) restarted() {
+	if m == nil {
+		return
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.restarts++
 }
 
 func (m *Metrics) failed() {
