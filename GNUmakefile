@@ -20,6 +20,8 @@ override K3SPKI_TOOLS := $(if $(filter /%,$(firstword $(K3SPKI_TOOLS))),,$(CURDI
 export K3SPKI_TOOLS
 export PATH := $(K3SPKI_TOOLS)/bin:$(PATH)
 export CHECKPOINT_DISABLE := 1
+# Cached findings keep the paths of the checkout that they came from, which no exclusion matches.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 
 # These are the release's settings, so that every target shares one build cache.
 export CGO_ENABLED := 0

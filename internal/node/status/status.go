@@ -101,8 +101,8 @@ func (r Report) WriteTable(w io.Writer, now time.Time) error {
 		cluster = "cluster " + r.Cluster
 	}
 	kind := r.Role
-	if !strings.HasPrefix(kind, string(r.Distribution)) {
-		kind = fmt.Sprint(r.Distribution, " ", r.Role)
+	if !strings.HasPrefix(kind, r.Distribution) {
+		kind = r.Distribution + " " + r.Role
 	}
 	fmt.Fprintf(table, "%s: %s, %s\n", r.Node, kind, cluster)
 	if len(r.Identity) > 0 {
