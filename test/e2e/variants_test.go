@@ -20,8 +20,8 @@ func TestExternalDatastore(t *testing.T) {
 	load := s.StartLoad()
 
 	t.Log("the store runs generations ahead, and retires what the cluster still runs")
-	oldServer, _ := s.passwords()
-	s.apply(func(g *generations) { g.ca, g.roots, g.keys, g.server = 2, 2, 2, 2 })
+	oldServer, oldAgent := s.passwords()
+	s.apply(func(g *generations) { g.ca, g.roots, g.keys, g.server, g.agent = 2, 2, 2, 2, 2 })
 	s.apply(func(g *generations) { g.ca, g.roots, g.keys, g.server = 3, 3, 3, 3 })
 	s.apply(func(g *generations) { g.retireCA, g.retireKeys = 3, 3 })
 
@@ -49,6 +49,7 @@ func TestExternalDatastore(t *testing.T) {
 	s.watch(s.Nodes()...)
 	s.converge()
 	s.refuse("server", oldServer)
+	s.refuse("node", oldAgent)
 	s.restartTwice()
 	s.check(load)
 }
