@@ -3,6 +3,7 @@
 package k3os
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -78,7 +79,7 @@ func TestK3os(t *testing.T) {
 
 	t.Log("leaves are renewed all the same")
 	before := pkitest.Must(server.Supervisor().Served(t.Context()))[0]
-	rig.Start(t, k3spki("sync", "--watch", "--interval=2s", "--renew-between=5,6"))
+	sync := rig.Start(t, k3spki("sync", "--watch", "--interval=2s", "--renew-between=5,6"))
 	rig.Eventually(t, "a new certificate", func() error {
 		chain, err := server.Supervisor().Served(t.Context())
 		if err == nil && (server.Starts() == 2 || !chain[0].NotAfter.After(before.NotAfter)) {
@@ -87,8 +88,8 @@ func TestK3os(t *testing.T) {
 		return err
 	})
 	rig.Eventually(t, "the restart to be seen to end", func() error {
-		if result := rig.Run(t, k3spki("status")); result.Code != 0 {
-			return fmt.Errorf("%s", result)
+		if !strings.Contains(sync.Log(), "give the lease back") {
+			return errors.New("sync still holds the Lease")
 		}
 		return nil
 	})
