@@ -169,3 +169,22 @@ func checkMemory(t *testing.T, what string, peak int) {
 		t.Error("that is not under 40 MiB")
 	}
 }
+
+// A failed restart holds the round open, so that the newcomer is sure to meet it.
+func TestAServerJoinsWhileTheRootsChange(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, cluster.Options{}, directoryStore(t))
+	s.apply(nil)
+	s.Up(1, 0, s.image)
+	first := s.Servers()[0]
+	s.apply(func(g *generations) { g.ca, g.roots = 2, 2 })
+	s.run(first, 1, "sync --restart-command false", "restarting k3s failed")
+
+	late := s.AddServer("late")
+	s.run(late, 1, "install --role server --timeout 10s --join "+s.JoinURL, "has not restarted since")
+	s.image(late)
+	s.watchWith(first, "--retry")
+	startWithin(t, late)
+	s.watch(late)
+	s.converge()
+}
