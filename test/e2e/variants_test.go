@@ -21,7 +21,7 @@ func TestExternalDatastore(t *testing.T) {
 
 	t.Log("the store runs generations ahead, and retires what the cluster still runs")
 	oldServer, oldAgent := s.passwords()
-	s.apply(func(g *generations) { g.ca, g.roots, g.keys, g.server, g.agent = 2, 2, 2, 2, 2 })
+	s.apply(func(g *generations) { g.ca, g.roots, g.keys, g.server = 2, 2, 2, 2 })
 	s.apply(func(g *generations) { g.ca, g.roots, g.keys, g.server = 3, 3, 3, 3 })
 	s.apply(func(g *generations) { g.retireCA, g.retireKeys = 3, 3 })
 
@@ -39,6 +39,7 @@ func TestExternalDatastore(t *testing.T) {
 	}
 
 	t.Log("sync walks the cluster forward, up to the retirement")
+	s.apply(func(g *generations) { g.agent++ })
 	for _, n := range s.Nodes() {
 		s.watchWith(n, "--grace", "1h")
 	}
