@@ -57,7 +57,7 @@ func newSite(t *testing.T, options cluster.Options, storeEnv ...string) *site {
 		s.distribution = "k3s"
 	}
 	if len(storeEnv) > 0 {
-		s.env, s.workspace = append(storeEnv, "K3SPKI_CLUSTER=prod"), tf.New(t, tf.Tofu, storeEnv...)
+		s.env, s.workspace = append([]string{"K3SPKI_CLUSTER=prod"}, storeEnv...), tf.New(t, tf.Tofu, storeEnv...)
 	}
 	s.Cluster = cluster.New(t, options)
 	return s

@@ -16,7 +16,7 @@ import (
 
 func (s *server) tree() kube.Tree {
 	names := append([]string{s.NodeName, s.NodeIP, s.BindAddress, cmp.Or(s.AdvertiseAddress, s.NodeIP)}, s.SANs...)
-	return kube.Tree{Dir: s.ServerPath("tls"), Program: s.Name, Names: names, Validity: s.Validity, Window: s.Window, Chainless: !s.Release.RotatesCA()}
+	return kube.Tree{Dir: s.ServerPath("tls"), Program: s.Name, Names: names, Validity: s.Validity, Window: s.Window, Chainless: !s.RotatesCA()}
 }
 
 func (s *server) passwdPath() string { return s.ServerPath(bootstrap.Paths["PasswdFile"]) }
