@@ -62,8 +62,8 @@ func TestWhatIsSent(t *testing.T) {
 		pkitest.WantError(t, client.RotateToken(t.Context(), right, pki.NewSecret(bad)), "the token")
 	}
 	if want := []string{
-		"GET /v1-rke2/token server:wrong ",
-		"GET /v1-rke2/token server:right ",
+		"GET /v1-rke2/client-ca.crt server:wrong ",
+		"GET /v1-rke2/client-ca.crt server:right ",
 		`PUT /v1-rke2/cert/cacerts?force=false server:right {"ETCDPeerCA":{"Timestamp":"2030-01-02T03:04:05Z","Content":"YWJj"}}`,
 		"PUT /v1-rke2/cert/cacerts?force=false server:right {}",
 		`PUT /v1-rke2/token server:right {"newToken":"a\"b"}`,
