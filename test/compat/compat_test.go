@@ -51,6 +51,8 @@ func check(t *testing.T, cli tf.CLI, dir string) {
 		t.Errorf("install now writes:\n%s", got)
 	}
 
+	tf.Says(t, founder(t, store), "was founded")
+
 	// The state's copies are whole too.
 	before := tree(t, store)
 	for _, cluster := range []string{"rotated", "imported"} {
@@ -68,6 +70,11 @@ func check(t *testing.T, cli tf.CLI, dir string) {
 	if w.State()["k3spki_cluster_ca.rotated"].String("ca_hash") != hash || maps.Equal(before, tree(t, store)) {
 		t.Error("a plain rotation changed the root, or nothing")
 	}
+}
+
+func founder(t *testing.T, store string, command ...string) string {
+	args := append([]string{"founder", "--cluster=company", "--store=file:" + store, "--root=" + t.TempDir()}, command...)
+	return rig.MustRun(t, rig.Command{Path: rig.Build(t, rig.K3spki), Args: args})
 }
 
 // installed lists the digests of the shared material that each kind of node gets from store.

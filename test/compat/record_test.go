@@ -36,6 +36,7 @@ func record(t *testing.T, dir string) {
 	w.Apply("-var=generation=1", "-var=root_generation=1", "-var=retire_before=1")
 	w.Apply("-var=generation=2", "-var=retire_before=1")
 	w.Apply()
+	founder(t, store, "mark")
 
 	writeTree(t, filepath.Join(dir, "store"), tree(t, store))
 	writeTree(t, dir, map[string]string{
