@@ -51,7 +51,7 @@ func check(t *testing.T, cli tf.CLI, dir string) {
 		t.Errorf("install now writes:\n%s", got)
 	}
 
-	tf.Says(t, founder(t, store), "was founded")
+	tf.Says(t, founder(t, store), "was marked founded")
 
 	// The state's copies are whole too.
 	before := tree(t, store)
