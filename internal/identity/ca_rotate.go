@@ -49,7 +49,7 @@ func (r *Roots) seal(now time.Time) error {
 	if err != nil {
 		return err
 	}
-	r.Change.NewHash = r.CAHash != "" && r.CAHash != hash && r.Distribution != Etcd // it has no tokens
+	r.Change.NewHash = r.CAHash != "" && r.CAHash != hash
 	r.CAHash = hash
 	r.Signers = append(slices.Clone(r.Signers), signerID(first.entries[0].cert))
 	return nil

@@ -356,3 +356,13 @@ func TestRotationRulesAreK3ss(t *testing.T) {
 	}
 	pkitest.WantError(t, identity.CheckCARotation(pkitest.Bundle(i, r), pkitest.Bundle(i2, r), pki.NewSecret(pkitest.SEC1(i.Key)), time.Now()), "does not match")
 }
+
+func TestNewRootsForEtcdChangeTheHashButNoToken(t *testing.T) {
+	request := identity.NewCARequest("prod", identity.Etcd)
+	first := step[*identity.Roots](t, request, nil)
+	request.Generation, request.RootGeneration = 2, 2
+	roots := step[*identity.Roots](t, request, first)
+	if summary, impact := roots.Describe(); !roots.Change.NewHash || impact != identity.ImpactRollingRestart || strings.Contains(summary, "token") {
+		t.Errorf("%+v: %s (%s)", roots.Change, summary, impact)
+	}
+}

@@ -102,7 +102,11 @@ func (r *Roots) Describe() (string, Impact) {
 	default:
 		what = "the CA certificates are renewed on the same keys; join tokens carry the new one, and " + revoked
 	}
-	return fmt.Sprintf("Generation %d: %s.", r.Generation, what), r.Change.impact()
+	impact := r.Change.impact()
+	if r.Distribution == Etcd && impact == ImpactTokensChange {
+		impact = ImpactRollingRestart // it has no tokens
+	}
+	return fmt.Sprintf("Generation %d: %s.", r.Generation, what), impact
 }
 
 func (r *Roots) retirement() string {
