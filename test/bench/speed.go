@@ -60,7 +60,7 @@ func (b *bench) several() {
 	b.faster(fmt.Sprintf("%d clusters", b.many), t[0], t[1], 5)
 }
 
-// scale shows the floor's growth beside ours, as the CLI's own is not linear.
+// scale shows the floor's growth beside ours, which is the CLI's own.
 func (b *bench) scale() {
 	t := b.time(job{ours, b.many}, job{ours, b.most}, job{floor, b.many}, job{floor, b.most})
 	linear := float64(b.most) / float64(b.many)
