@@ -58,11 +58,15 @@ Without a subcommand, this prints what the store says.`,
 			if err != nil {
 				return err
 			}
-			stored, err := founder.Read(cmd.Context(), l)
-			if err == nil {
-				cmd.Printf("cluster %q %s\n", l.Cluster, stored.Record)
+			stored, err := readFounder(cmd.Context(), l)
+			if err != nil {
+				return err
 			}
-			return err
+			cmd.Printf("cluster %q %s\n", l.Cluster, stored.Record)
+			if stored.State == founder.Claimed && l.Now().After(stored.ExpiresAt) {
+				cmd.Println("that time has passed, so the next server to run install takes over")
+			}
+			return nil
 		},
 	}
 	cmd.AddCommand(a.confirmCommand(), a.markCommand(), a.resetCommand())
@@ -172,8 +176,9 @@ func (a *app) changeFounder(cmd *cobra.Command, dryRun bool, change func(*ledger
 	if err != nil {
 		return err
 	}
-	stored, err := readFounderToReplace(ctx, l)
-	if err != nil {
+	stored, err := readFounder(ctx, l)
+	// A damaged founder secret is there to be replaced.
+	if err != nil && (!errors.Is(err, identity.ErrDamaged) || stored == founder.Stored{}) {
 		return err
 	}
 	next, err := change(l, stored.Record)
@@ -186,12 +191,9 @@ func (a *app) changeFounder(cmd *cobra.Command, dryRun bool, change func(*ledger
 	return err
 }
 
-func readFounderToReplace(ctx context.Context, l *ledger.Ledger) (founder.Stored, error) {
+func readFounder(ctx context.Context, l *ledger.Ledger) (founder.Stored, error) {
 	stored, err := founder.Read(ctx, l)
-	switch {
-	case errors.Is(err, identity.ErrDamaged):
-		return stored, nil
-	case err == nil && stored.State == founder.Absent:
+	if err == nil && stored.State == founder.Absent {
 		// A mistyped name or region must not look like success.
 		_, err = ledger.Read[identity.Record](ctx, l, identity.KindAgentToken)
 	}

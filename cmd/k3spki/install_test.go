@@ -178,3 +178,13 @@ func TestStatusKnowsTheTokensOfAServerThatHasYetToStart(t *testing.T) {
 		t.Error(out)
 	}
 }
+
+func TestFounderNoticesAMistypedCluster(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	s.env["K3SPKI_ROOT"] = t.TempDir()
+	s.want(0, "founder", "no founder on record")
+	s.want(exitFailure, "founder --cluster typo", "check the cluster's name")
+	write(t, "/", map[string]string{s.secret("founder"): "oops"})
+	s.want(exitFailure, "founder", "damaged")
+	s.want(0, "founder mark", "was marked founded")
+}

@@ -3,11 +3,13 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -20,8 +22,8 @@ func (a *app) statusCommand() *cobra.Command {
 its certificates with their renewal times, and the next action. It changes nothing,
 and needs no store and no earlier install.
 
-Exit status: 0 if the node is settled, 1 if it needs attention, 3 if there is work
-that sync has yet to finish.`,
+Exit status: 0 if the node is settled, 1 if it needs attention or a certificate has
+expired, 3 if there is work that sync has yet to finish.`,
 		Example: `  k3spki status
   k3spki status --json | jq -r '.certificates[] | [.renew_at, .path] | @tsv'`,
 		Args: cobra.NoArgs,
@@ -43,6 +45,11 @@ that sync has yet to finish.`,
 			}
 			if err != nil {
 				return err
+			}
+			// That sync has a step for it does not make an expiry routine: sync may not be running.
+			expired := func(c status.Certificate) bool { return time.Now().After(c.NotAfter) }
+			if outlook.Verdict == rollout.Act && slices.ContainsFunc(outlook.Report.Certificates, expired) {
+				return exitError(exitFailure)
 			}
 			return exitFor(outlook.Verdict)
 		},

@@ -76,7 +76,7 @@ func TestStatusNeedsNoStoreAndChangesNothing(t *testing.T) {
 
 func TestAnExpiredListenerIsRestartedForOnce(t *testing.T) {
 	s, root, _ := storeless(t, -1)
-	s.want(exitUnfinished, "status --root "+root, "next: restart", "dynamic-cert.json expired")
+	s.want(exitFailure, "status --root "+root, "next: restart", "dynamic-cert.json expired")
 	s.want(exitFailure, "sync --root "+root, "--restart-command")
 	script := filepath.Join(t.TempDir(), "restart")
 	write(t, "/", map[string]string{script: fmt.Sprintf("cd %s/%stls; ls >>%s.saw; exit 1", root, serverDir, script)})

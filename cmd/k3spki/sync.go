@@ -33,7 +33,8 @@ Without --watch it ends once the next step is not its own. Renewal needs no stor
 and no earlier install.
 
 Exit status: 0 if the node is settled, 1 if it needs attention, 3 if it is
-waiting for other nodes, the grace period or the maintenance window.`,
+waiting for other nodes, the grace period or the maintenance window. --dry-run
+exits 0 whatever it finds; status gives the verdict.`,
 		Example: `  k3spki sync --watch --metrics-address :9478
   k3spki sync --watch --maintenance-window "Sat,Sun 02:00-05:00 UTC"
   k3spki sync --dry-run

@@ -44,6 +44,8 @@ func TestRefusals(t *testing.T) {
 		{"service", func(n *Node) { n.Service = "k3s\n" }},
 		{"install_args", func(n *Node) { n.InstallArgs = []string{"--cluster=other"} }},
 		{"install_args", func(n *Node) { n.InstallArgs = []string{"--dry-run"} }},
+		{"install_args", func(n *Node) { n.InstallArgs = []string{"--root", "/mnt"} }},
+		{"install_args", func(n *Node) { n.InstallArgs = []string{"--data-dir /data"} }},
 		{"install_args", func(n *Node) { n.InstallArgs = []string{"a\nb"} }},
 		{"name_prefix", func(n *Node) { n.NamePrefix = "a?" }},
 		{"region", func(n *Node) { n.Region = "*" }},

@@ -205,8 +205,11 @@ func (n Node) checkInstallArgs() error {
 		if setting, own := ownFlags[flag]; own {
 			return fmt.Errorf("%s would not reach the policy from here; set %s instead", flag, setting)
 		}
-		if slices.Contains([]string{"--dry-run", "--help", "-h"}, flag) {
+		if slices.Contains([]string{"--dry-run", "--help", "-h", "--root"}, flag) {
 			return fmt.Errorf("with %s the service would start although nothing was installed; take it out", flag)
+		}
+		if strings.HasPrefix(flag, "-") && strings.Contains(flag, " ") {
+			return errors.New(`each item is one argument; write a flag and its value as "--flag=value"`)
 		}
 		if err := checkLine(arg); err != nil {
 			return err

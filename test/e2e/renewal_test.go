@@ -106,7 +106,7 @@ func TestAnExpiredClusterRecoversWithItsAPIDown(t *testing.T) {
 		t.Fatal("the API still answers")
 	}
 	server.ServiceEnv = nil
-	s.run(server, 3, "status", "expired, served", "next: restart")
+	s.run(server, 1, "status", "expired, served", "next: restart")
 	// An expired node does not wait for its window.
 	s.run(server, 0, "sync --restart-command "+server.RestartCommand()+" --maintenance-window "+closedWindow())
 	s.sync(agent, 0)
