@@ -3,6 +3,7 @@ package launch
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,6 +31,8 @@ func TestRefusals(t *testing.T) {
 		{"format", func(n *Node) { n.Format, n.Distribution = Shell, identity.K3os }},
 		{"join_url", func(n *Node) { n.JoinURL = "lb:6443" }},
 		{"join_url", func(n *Node) { n.JoinURL = "https://node:sesame@lb" }},
+		{"join_url", func(n *Node) { n.JoinURL = "https://lb:64430443" }},
+		{"join_url", func(n *Node) { *n = Node{Cluster: "a", Role: identity.RoleAgent, Distribution: identity.K0s} }},
 		{"elect_founder", func(n *Node) { n.JoinURL = "" }},
 		{"elect_founder", func(n *Node) { n.Role = identity.RoleAgent }},
 		{"elect_founder", func(n *Node) { n.Distribution = identity.K0s }},
@@ -38,7 +41,9 @@ func TestRefusals(t *testing.T) {
 		{"config", func(n *Node) { n.Config = "- sesame" }},
 		{"config", func(n *Node) { n.Config = "token: sesame" }},
 		{"config", func(n *Node) { n.Config = "datastore-endpoint: mysql://k3s:sesame@tcp(db)/k3s" }},
+		{"config", func(n *Node) { n.Config = "etcd-s3-session-token: sesame" }},
 		{"config", func(n *Node) { n.Config = "cluster-init: true" }},
+		{"config", func(n *Node) { n.Config, n.ElectFounder = "server: https://other:6443", false }},
 		{"config", func(n *Node) { n.Config = "a: " + strings.Repeat("b", MaxUserData-100) }},
 		{"service", func(n *Node) { n.Service = "k3s; reboot" }},
 		{"service", func(n *Node) { n.Service = "k3s\n" }},
@@ -57,6 +62,36 @@ func TestRefusals(t *testing.T) {
 		_, err := node.UserData()
 		if field, _ := errors.AsType[FieldError](err); field.Field != c.field || strings.Contains(err.Error(), "sesame") {
 			t.Errorf("%+.80v: got %v, want a refusal of %s that quotes no secret", node, err, c.field)
+		}
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	args := func(args ...string) func(*Node) { return func(n *Node) { n.InstallArgs = args } }
+	for _, c := range []struct {
+		want   string
+		change func(*Node)
+	}{
+		{"", func(*Node) {}},
+		{"use port 9345", func(n *Node) { n.Distribution = identity.RKE2 }},
+		{"", func(n *Node) { n.Distribution, n.JoinURL = identity.RKE2, "https://lb:9345" }},
+		{"set elect_founder", func(n *Node) { n.Config, n.ElectFounder = "cluster-init: true", false }},
+		{"", func(n *Node) { n.Config, n.ElectFounder = "cluster-init: false", false }},
+		{"", func(n *Node) {
+			n.Config, n.ElectFounder, n.JoinURL = "cluster-init: true\nserver: https://a", false, ""
+		}},
+		{"", args("--data-dir", "/data", "--timeout=5m", "--calico", "--trust-os=false", "--owner", "--odd")},
+		{`no flag "--token"`, args("--timeout", "5m", "--token=sesame")},
+		{"install_args[1] is neither", args("--calico", "sesame")},
+		{"install_args[0] is neither", args("-tsesame")},
+		{`"--data-dir" has no value`, args("--data-dir")},
+	} {
+		node := server()
+		c.change(&node)
+		notices := node.Warnings()
+		got := fmt.Sprint(notices)
+		if err := node.Check(); err != nil || !strings.Contains(got, c.want) || (c.want == "") != (len(notices) == 0) || strings.Contains(got, "sesame") {
+			t.Errorf("%+v: got %q, %v; want %q", node, got, err, c.want)
 		}
 	}
 }

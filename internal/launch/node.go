@@ -3,11 +3,13 @@
 package launch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -129,6 +131,9 @@ func (n Node) checkFormat() error {
 
 func (n Node) checkJoinURL() error {
 	if n.JoinURL == "" {
+		if n.Distribution == identity.K0s && n.Role == identity.RoleAgent {
+			return errors.New("a k0s worker's token holds the controllers' address, so it cannot join without one; set join_url, such as https://k0s.example.com")
+		}
 		return nil
 	}
 	parsed, err := url.Parse(n.JoinURL)
@@ -138,6 +143,9 @@ func (n Node) checkJoinURL() error {
 	case err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" || strings.Trim(parsed.Path, "/") != "" ||
 		parsed.User != nil || parsed.RawQuery != "" || parsed.Fragment != "":
 		return errors.New("it must look like https://HOST:PORT, with no password, path or query")
+	}
+	if port, err := strconv.ParseUint(cmp.Or(parsed.Port(), "443"), 10, 16); err != nil || port == 0 {
+		return errors.New("its port must be from 1 to 65535")
 	}
 	return checkLine(n.JoinURL)
 }
@@ -180,7 +188,7 @@ func (n Node) checkConfig() error {
 			return fmt.Errorf("it sets %s, but k3spki configures the tokens; take that out", name)
 		}
 	}
-	for _, name := range []string{"datastore-endpoint", "etcd-s3-secret-key", "vpn-auth"} {
+	for _, name := range []string{"datastore-endpoint", "etcd-s3-secret-key", "etcd-s3-session-token", "vpn-auth"} {
 		if value, set := settings[name]; set && (name != "datastore-endpoint" || k3s.HoldsPassword(fmt.Sprint(value))) {
 			return fmt.Errorf("its %s holds a secret, and anyone who may describe an instance can read user data; have the node fetch that itself", name)
 		}
@@ -189,6 +197,9 @@ func (n Node) checkConfig() error {
 		if _, set := settings[name]; set && n.ElectFounder {
 			return fmt.Errorf("it sets %s, which the election decides; take that out", name)
 		}
+	}
+	if _, set := settings["server"]; set && n.JoinURL != "" {
+		return errors.New("it sets server, which join_url would override; take that out")
 	}
 	return nil
 }

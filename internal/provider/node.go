@@ -65,16 +65,17 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 			"distribution": text("`k3s`, `rke2`, `k3os`, `k0s` or `etcd`. Defaults to `k3s`, or to `etcd` for its two roles.", oneOf(identity.Distributions())),
 			"format": text("`cloud-init` (the default), `shell`, or `k3os` (the default there, and the only one). "+
 				"A shell script runs too late to hold back a service that the image has enabled, so use it only with images that have not.", oneOf(launch.Formats())),
-			"join_url": text("The servers' address, such as `https://lb.example.com:6443`. RKE2's port is 9345. Without it, founding and joining are left to your own configuration."),
+			"join_url": text("The servers' address, such as `https://lb.example.com:6443`. RKE2's port is 9345. " +
+				"Without it, founding and joining are left to your own configuration, but a k0s agent must have it."),
 			"elect_founder": schema.BoolAttribute{
 				Optional: true,
 				MarkdownDescription: "Have the servers elect the one that creates the embedded etcd, while the others wait and join. It needs `join_url`, " +
 					"and adds the `founder` secret to the policy. Leave it off with an external datastore.",
 			},
 			"certificates": list("For an `etcd-client`, the `name` of the `k3spki_certificate` that becomes its `node` pair, and optionally of a second for a `member` pair."),
-			"config":       text("Settings of k3s or RKE2 in YAML, written to `config.yaml.d/50-user-data.yaml`. Tokens and passwords are refused."),
+			"config":       text("Settings of k3s or RKE2 in YAML, written to `config.yaml.d/50-user-data.yaml`. Tokens and passwords are refused, and so is `server` beside `join_url`."),
 			"service":      text("The service that must wait for `install`. Defaults to the distribution's own for the role, and to none for an `etcd-client`."),
-			"install_args": list("Further arguments of `k3spki install`, such as `[\"--data-dir\", \"/data/k3s\"]`. Each stays one word."),
+			"install_args": list("Further arguments of `k3spki install`, such as `[\"--data-dir\", \"/data/k3s\"]`. Each stays one word. A flag that this release of `install` lacks gives a warning."),
 			"region":       text("The region that nodes read the secrets in. Defaults to the provider's `region`. With neither, a node uses its own and the policy has a wildcard."),
 			"account_id":   text("The account that holds the secrets. Defaults to that of the provider's `assume_role`, then to a wildcard."),
 			"kms_key_id":   text("The id, ARN or alias of the key that nodes may decrypt their secrets with. Defaults to the provider's."),
@@ -111,6 +112,7 @@ func (d *nodeDataSource) Read(ctx context.Context, req datasource.ReadRequest, r
 	if failed(&resp.Diagnostics, title, err) {
 		return
 	}
+	warn(&resp.Diagnostics, node.Warnings()...)
 	m.UserData, m.IAMPolicy = types.StringValue(userData), types.StringValue(policy)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }

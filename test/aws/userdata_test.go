@@ -119,6 +119,19 @@ provider "k3spki" {
 		}
 
 		w.Write(provider, `
+data "k3spki_node" "doubtful" {
+  cluster      = "prod"
+  role         = "agent"
+  distribution = "rke2"
+  join_url     = "https://lb:6443"
+  install_args = ["--token=sesame"]
+}`)
+		out := w.Apply()
+		if tf.Says(t, out, "RKE2 is joined on port 9345", `"--token"`); strings.Contains(out, "sesame") {
+			t.Errorf("the warning quotes the value:\n%s", out)
+		}
+
+		w.Write(provider, `
 data "k3spki_node" "leak" {
   cluster = "prod"
   role    = "agent"
