@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
@@ -32,18 +33,26 @@ type Options struct {
 	Allow []string
 }
 
+// Validate fails for the first malformed entry of Allow.
+func (o Options) Validate() error {
+	for _, pattern := range o.Allow {
+		if _, err := path.Match(pattern, ""); err != nil || !path.IsAbs(pattern) {
+			return fmt.Errorf("%q is not an absolute path or a pattern such as /opt/*/testdata", pattern)
+		}
+	}
+	return nil
+}
+
 // virtual has the directories that are no part of an image.
 var virtual = []string{"/dev", "/proc", "/run", "/sys"}
 
 // Check walks the whole disk, following no link, and returns the leftovers in
 // the order of their paths. What it cannot read is a finding too.
 func Check(ctx context.Context, disk distro.Disk, options Options) ([]Finding, error) {
-	c := checker{disk: disk, allow: slices.Concat(virtual, options.Allow), found: map[string]string{}}
-	for _, pattern := range options.Allow {
-		if _, err := path.Match(pattern, ""); err != nil || !path.IsAbs(pattern) {
-			return nil, fmt.Errorf("%q is not an absolute path or a pattern such as /opt/*/testdata", pattern)
-		}
+	if err := options.Validate(); err != nil {
+		return nil, err
 	}
+	c := checker{disk: disk, allow: slices.Concat(virtual, options.Allow), found: map[string]string{}}
 	if info, err := disk.Stat("/"); err != nil || !info.IsDir() {
 		return nil, errors.New("the root is not a directory that can be read; mount the image there first")
 	}
@@ -105,15 +114,15 @@ func (c *checker) configuration(d identity.Distribution, server bool) {
 		return
 	}
 	c.dataDirs = append(c.dataDirs, config.DataDir)
-	for _, name := range []string{"token", "agent-token", "cluster-secret"} {
-		for _, setting := range config.Foreign(name) {
+	for _, flag := range secretFlags {
+		for _, setting := range config.Foreign(flag.name) {
 			if setting.Value != "" {
-				c.note(setting.File, "token, set as "+name)
+				c.note(setting.File, flag.what+", set as "+flag.name)
 			}
 		}
-		for _, setting := range config.Foreign(name + "-file") {
+		for _, setting := range config.Foreign(flag.name + "-file") {
 			if info, err := c.disk.Stat(setting.Value); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-				c.note(path.Join("/", setting.Value), "token")
+				c.note(path.Join("/", setting.Value), flag.what)
 			}
 		}
 	}
@@ -168,6 +177,12 @@ func (c *checker) isDatastore(name string) bool {
 }
 
 func (c *checker) file(name string, entry fs.DirEntry) {
+	// An empty file stands in for the token when k0s's service is installed.
+	if name == k0s.DefaultTokenFile {
+		if info, err := entry.Info(); err == nil && info.Size() == 0 {
+			return
+		}
+	}
 	inData, what := false, byName(absoluteNames, name)
 	for _, dir := range c.dataDirs {
 		if rest, ok := strings.CutPrefix(name, strings.TrimSuffix(dir, "/")+"/"); ok && !programs.MatchString(rest) {

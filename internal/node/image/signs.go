@@ -2,13 +2,22 @@ package image
 
 import (
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 )
 
 // dataDirMarkers give away a data directory that was moved or copied.
 var dataDirMarkers = []string{
 	"server/tls/server-ca.key", "server/cred/passwd", "server/db/state.db", "server/db/etcd", "server/node-token",
 	"agent/client-kubelet.key", "pki/sa.key", "kubelet/pki",
+}
+
+// secretFlags are the settings of k3s and RKE2 whose every value is a secret.
+var secretFlags = []struct{ name, what string }{
+	{"token", "token"}, {"agent-token", "token"}, {"cluster-secret", "token"},
+	{"etcd-s3-secret-key", "S3 credential"}, {"etcd-s3-session-token", "S3 credential"}, {"vpn-auth", "VPN key"},
 }
 
 type sign struct {
@@ -52,6 +61,9 @@ var (
 	kubeconfigKey = regexp.MustCompile(`(?m)^\s*"?client-key-data"?:\s*"?LS0t`)
 	privateKey    = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----`)
 	tokenSetting  = regexp.MustCompile(`(?m)^\s*(token|token-secret):[ \t]*["']?[\w+/]`)
+	// datastoreSetting is k0s's dataSource, or an item of k3os's k3s_args with the line after it.
+	datastoreSetting = regexp.MustCompile(`(?m)^[^#\n]*(\bdataSource:|--datastore-endpoint["']?(\s*\n)?).*`)
+	s3Argument       = regexp.MustCompile(`(?m)^[^#\n]*--etcd-s3-(secret-key|session-token)["'=,\s-]+[\w+/]`)
 	// k0s's join token is gzip in base64.
 	k0sToken = regexp.MustCompile(`^\s*H4sI[A-Za-z0-9+/=\s]{200,}$`)
 )
@@ -80,6 +92,10 @@ func byContent(text string, ours bool) string {
 		return "private key"
 	case tokenSetting.MatchString(text), k0sToken.MatchString(text):
 		return "token"
+	case slices.ContainsFunc(datastoreSetting.FindAllString(text, -1), k3s.HoldsPassword):
+		return "datastore password"
+	case s3Argument.MatchString(text):
+		return "S3 credential"
 	}
 	return ""
 }
