@@ -67,6 +67,9 @@ func (i Installer) checkWithoutJoin(setup k0s.Setup) error {
 	token, _ := i.Host.Read(setup.TokenFile) // usually absent
 	switch {
 	case setup.HasJoined() || token != "":
+	case i.isServer() && setup.OwnEtcd && setup.TakesToken:
+		i.Log.Warn("k0s is set up to take a join token, and without --join none is written; to join, give --join, and to found the cluster, install the service without --token-file",
+			"service", i.Host.Path(setup.ServiceFile))
 	case i.isServer() && setup.OwnEtcd:
 		i.Log.Info("no --join was given, so there is no join token: started without one, this controller founds a new cluster")
 	case !i.isServer() && !i.Host.Exists(setup.BootstrapConfig()):
