@@ -111,6 +111,19 @@ func TestOneOfManyFounds(t *testing.T) {
 	}
 }
 
+func TestConfirmWithoutAServiceManagerClaimsNoStop(t *testing.T) {
+	t.Parallel()
+	g := newGroup(t, "K3SPKI_STORE="+directoryIdentity(t, identity.K3s))
+	root := g.server()
+	want(t, g.install(root, "--founder-timeout 3s"), 0)
+	confirm := g.command("founder confirm --root " + root)
+	said := want(t, confirm, 1, "give --restart-command", "was not marked founded by", "If it runs, stop it by hand").Stderr
+	said += want(t, confirm, 1, "waits for `k3spki install`").Stderr
+	if strings.Contains(said, "was stopped") || read(root, k3sToken) != "" {
+		t.Errorf("the server could start again, or is said to be stopped:\n%s", said)
+	}
+}
+
 func TestALostClaimNeverRevives(t *testing.T) {
 	t.Parallel()
 	spec := directoryIdentity(t, identity.K3s)

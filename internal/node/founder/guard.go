@@ -38,7 +38,7 @@ func (g Guard) Run(ctx context.Context) (Record, error) {
 			return Record{}, err
 		}
 		if !g.Host.Exists(g.Layout.TokenFile()) && !g.Server.listens(ctx) {
-			return Record{}, fmt.Errorf("%w, and waits for `k3spki install`", ErrStopped)
+			return Record{}, errors.New("this server has no token file and does not answer, so there is nothing to confirm; it waits for `k3spki install`")
 		}
 		record, next, trouble := g.round(ctx, held, clock)
 		switch {
@@ -97,6 +97,10 @@ func (g Guard) halt(ctx context.Context, why decision, trouble error) error {
 	// With the token file gone a restart only stops the server, and has the
 	// service run install again. It fails or hangs for as long as that waits.
 	disarmErr := g.disarm()
+	if err := g.Server.Restarter.Check(); err != nil && disarmErr == nil {
+		return fmt.Errorf("%w. This server's token file was taken away, so it cannot start again before `k3spki install`, but no service manager is known to stop it with. "+
+			"If it runs, stop it by hand now, as another may found the cluster", cause)
+	}
 	restartErr := g.Server.restart(ctx)
 	if err := errors.Join(disarmErr, restartErr); disarmErr != nil || err != nil && g.Server.listens(ctx) {
 		return fmt.Errorf("%w, but this server could not be stopped: %w; stop it by hand, as another may found the cluster", cause, err)
