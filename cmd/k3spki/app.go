@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -150,7 +151,28 @@ func addDryRun(cmd *cobra.Command, into *bool) {
 }
 
 func addTimeout(cmd *cobra.Command, into *time.Duration) {
-	cmd.Flags().DurationVar(into, "timeout", time.Minute, "how long to wait for the store")
+	addDuration(cmd.Flags(), into, "timeout", time.Minute, "how long to wait for the store")
+}
+
+// duration is a flag that takes what a lifetime does, and zero.
+type duration struct{ value *time.Duration }
+
+var zeroDuration = regexp.MustCompile(`^(0|(0+(y|d|h|m|s|ms))+)$`)
+
+func (duration) Type() string     { return "duration" }
+func (d duration) String() string { return cmp.Or(lifetime(d).String(), "0") }
+
+func (d duration) Set(text string) error {
+	if zeroDuration.MatchString(text) {
+		*d.value = 0
+		return nil
+	}
+	return lifetime(d).Set(text)
+}
+
+func addDuration(flags *pflag.FlagSet, into *time.Duration, name string, value time.Duration, usage string) {
+	*into = value
+	flags.Var(duration{into}, name, usage)
 }
 
 // choice is a flag that takes one of a few words.

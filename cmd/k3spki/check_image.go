@@ -28,6 +28,9 @@ changes nothing and needs no store.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.DataDir = a.dataDir
+			if err := options.Validate(); err != nil {
+				return usagef("--allow: %w", err)
+			}
 			findings, err := image.Check(cmd.Context(), a.host.Disk, options)
 			if err != nil {
 				return fmt.Errorf("checking %s: %w", a.host.Path("/"), err)

@@ -20,7 +20,7 @@ import (
 // addFounderFlags adds install's flags, and returns what lays them over its profile.
 func addFounderFlags(cmd *cobra.Command, installer *install.Installer) func(*profile.Profile) error {
 	elect := cmd.Flags().Bool("elect-founder", false, "agree with the other servers on the one that founds the cluster; see k3spki founder --help")
-	cmd.Flags().DurationVar(&installer.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
+	addDuration(cmd.Flags(), &installer.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
 	return func(p *profile.Profile) error {
 		if cmd.Flags().Changed("elect-founder") {
 			p.ElectFounder = *elect
@@ -99,8 +99,8 @@ found out whether it is still the founder.`,
 				return err
 			}
 			restarter.Host = a.host
-			if err := restarter.Check(); err != nil {
-				a.log.Warn("this server cannot be stopped if its time runs out", "reason", err)
+			if restarter.Check() != nil {
+				a.log.Warn("no service manager is known, so if the cluster is not marked founded in time, you must stop this server by hand; to have that done for you, give --restart-command or --service-manager")
 			}
 			record, err := founder.Guard{
 				Disk: founder.Disk{Host: a.host, Layout: config.Layout}, Ledger: l, Log: a.log,

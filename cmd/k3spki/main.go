@@ -71,7 +71,7 @@ func (a *app) rootCommand() *cobra.Command {
 
 Each flag can also be set as a variable: --data-dir is K3SPKI_DATA_DIR. install
 records the cluster, the store and the data directory, so later commands on the
-same node need none of them.
+same node need none of them. Durations take y, d, h, m and s, as in 1d12h.
 
 Exit status: 0 for success, 1 for failure, 2 for a mistake in usage, and from
 sync and status 3 for work that is not finished yet.`,

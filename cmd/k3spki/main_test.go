@@ -4,12 +4,18 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/launch"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
@@ -141,6 +147,9 @@ func TestMistakesInUsageExitWith2(t *testing.T) {
 		"install":                          "give --role",
 		"install --cluster ../x":           "cannot be part of a path",
 		"install --role agent --store s3:": "file:PATH",
+		"check-image --allow etc":          "not an absolute path",
+		"check-image --allow /[":           "not an absolute path",
+		"install --timeout -1s":            "not a duration",
 		"export":                           "--out",
 		"purge --recovery-days 1":          "from 7 to 30",
 	} {
@@ -158,4 +167,45 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 	s.want(0, "--version", "k3spki version")
 	s.want(0, "completion bash", "__start_k3spki")
 	s.want(0, "__complete install --role=", "server\nagent")
+}
+
+func TestTheProviderKnowsInstallsFlags(t *testing.T) {
+	install, _, err := new(app).rootCommand().Find([]string{"install"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	flags := map[string]bool{}
+	for _, set := range []*pflag.FlagSet{install.LocalFlags(), install.InheritedFlags()} {
+		set.VisitAll(func(flag *pflag.Flag) { flags[flag.Name] = flag.NoOptDefVal == "" })
+	}
+	if !maps.Equal(flags, launch.InstallFlags()) {
+		t.Errorf("launch.InstallFlags should return %#v", flags)
+	}
+}
+
+func TestEveryDurationTakesDays(t *testing.T) {
+	seen := 0
+	for commands := []*cobra.Command{new(app).rootCommand()}; len(commands) > 0; commands = append(commands[1:], commands[0].Commands()...) {
+		commands[0].Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Value.Type() != "duration" {
+				return
+			}
+			if seen++; flag.Value.Set("1d12h") != nil || flag.Value.String() != "36h" {
+				t.Errorf("%s --%s took 1d12h as %s", commands[0].Name(), flag.Name, flag.Value)
+			}
+		})
+	}
+	if seen == 0 {
+		t.Error("found no duration flag")
+	}
+}
+
+// sync --watch records its flags as text, for status to read.
+func TestADurationReadsItsOwnText(t *testing.T) {
+	for text, want := range map[string]time.Duration{"0": 0, "0s": 0, "0d": 0, "10ms": 10 * time.Millisecond, "24h0m0s": pki.Day, "7d": 7 * pki.Day} {
+		first, second := duration{new(time.Hour)}, duration{new(time.Hour)}
+		if first.Set(text) != nil || second.Set(first.String()) != nil || *second.value != want {
+			t.Errorf("%s became %s, then %s", text, first, second)
+		}
+	}
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -36,12 +38,12 @@ type syncSettings struct {
 
 func (s *syncSettings) addFlags(cmd *cobra.Command) {
 	s.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
-	s.flags.DurationVar(&s.interval, "interval", fetch.DefaultInterval, "the time between two readings of the store")
+	addDuration(s.flags, &s.interval, "interval", fetch.DefaultInterval, "the time between two readings of the store")
 	s.flags.StringVar(&s.renewBetween, "renew-between", "50,80", "renew each certificate between these `percentages` of its life")
 	s.flags.StringVar(&s.window, "maintenance-window", "", "restart only in this `window`, such as \"Sat,Sun 02:00-05:00 UTC\"")
-	s.flags.DurationVar(&s.grace, "grace", 24*time.Hour, "how long old trust stays after every node has moved")
-	s.flags.DurationVar(&s.pause, "pause", 30*time.Second, "the time between two servers' restarts")
-	s.flags.DurationVar(&s.restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
+	addDuration(s.flags, &s.grace, "grace", 24*time.Hour, "how long old trust stays after every node has moved")
+	addDuration(s.flags, &s.pause, "pause", 30*time.Second, "the time between two servers' restarts")
+	addDuration(s.flags, &s.restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
 	addRestartFlags(s.flags, &s.restarter)
 	cmd.Flags().AddFlagSet(s.flags)
 }
@@ -70,8 +72,8 @@ func (s *syncSettings) inherit(recorded map[string]string) error {
 }
 
 func (s *syncSettings) parse() (renewal pki.RenewalWindow, open window.Window, err error) {
-	if s.interval <= 0 || s.restarter.Timeout <= 0 || s.pause < 0 || s.grace < 0 {
-		return renewal, open, usagef("--interval and --restart-timeout must be above zero, and --pause and --grace not below it")
+	if s.interval <= 0 || s.restarter.Timeout <= 0 {
+		return renewal, open, usagef("--interval and --restart-timeout must be above zero")
 	}
 	var rest string
 	text := strings.NewReplacer("%", "", ",", " ", "-", " ").Replace(s.renewBetween)
@@ -102,6 +104,9 @@ func (a *app) mainNode(cmd *cobra.Command, s *syncSettings, inherit, readOnly bo
 	}
 	p, err := a.profile()
 	if err != nil {
+		return nil, err
+	}
+	if err := a.checkDataDir(); err != nil {
 		return nil, err
 	}
 	found := profile.Found{Distribution: p.Distribution, DataDir: p.DataDir}
@@ -144,6 +149,19 @@ func (a *app) mainNode(cmd *cobra.Command, s *syncSettings, inherit, readOnly bo
 		return m, err
 	}
 	return nil, fmt.Errorf("sync and status do not look after %s", p.Distribution)
+}
+
+// checkDataDir fails for a --data-dir that is absent, unless install was given
+// the same: an agent's is made only at its first start.
+func (a *app) checkDataDir() error {
+	if _, err := a.host.Stat(a.dataDir); a.dataDir == "" || !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	recorded, err := profile.LoadFor(a.host, a.role, a.source.Cluster)
+	if err != nil || recorded.DataDir == a.dataDir {
+		return err
+	}
+	return fmt.Errorf("the data directory %s does not exist; correct --data-dir, or leave it out", a.host.Path(a.dataDir))
 }
 
 // poller returns nil for a node that has no store.

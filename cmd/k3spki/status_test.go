@@ -126,10 +126,35 @@ func TestMistakesInSyncsSettings(t *testing.T) {
 	for args, want := range map[string]string{
 		"--renew-between 80,50": "the lower first", "--renew-between 50": "two percentages", "--renew-between 1,2,3": "two percentages",
 		"--maintenance-window soon": "one span", "--interval 0s": "above zero", "--service-manager upstart": "systemd", "--watch --dry-run": "watch",
+		"--grace -1h": "not a duration", "--watch --metrics-address 9478": "HOST:PORT", "--watch --metrics-address 127.0.0.1:99999": "HOST:PORT",
 	} {
 		s.want(exitUsage, "sync --root "+root+" "+args, want)
 	}
 	s.want(exitFailure, "status --root "+t.TempDir(), "found no k3s")
+}
+
+func TestAnAbsentDataDirectoryIsNamed(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	agent := s.install("agent --data-dir /data")
+	stopped(t, agent, "")
+	for _, root := range []string{t.TempDir(), agent} {
+		s.want(exitFailure, "status --data-dir /nope --root "+root, "/nope does not exist")
+	}
+	s.want(exitUnfinished, "status --data-dir /data --root "+agent, "k3s agent, cluster prod")
+}
+
+func TestStatusKnowsTheCAOfAK0sWorkerThatHasYetToJoin(t *testing.T) {
+	s := newSite(t, identity.K0s)
+	root := s.install("agent --join " + nowhere(t))
+	shows := func(want string) {
+		t.Helper()
+		if out := strings.Join(strings.Fields(s.want(0, "status --root "+root)), " "); !strings.Contains(out, want) {
+			t.Errorf("%s\nlacks %q", out, want)
+		}
+	}
+	shows("ca 1 - 1 -")
+	pkitest.Must(0, os.Remove(filepath.Join(root, k0sDir, "kubelet-bootstrap.conf")))
+	shows("ca 1 - - -")
 }
 
 func TestJoiningWaitsForAServer(t *testing.T) {

@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"net"
 	"reflect"
 	"runtime/debug"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,6 +46,9 @@ exits 0 whatever it finds; status gives the verdict.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
+			if metricsAddress != "" && !isHostPort(metricsAddress) {
+				return usagef("--metrics-address takes HOST:PORT or :PORT, such as :9478, not %.80q", metricsAddress)
+			}
 			node, err := a.node(cmd, &settings, !watch, dryRun)
 			if err != nil {
 				return err
@@ -92,13 +97,21 @@ exits 0 whatever it finds; status gives the verdict.`,
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&watch, "watch", false, "keep running")
-	flags.DurationVar(&patience, "wait", 0, "without --watch, how long to wait for other nodes' steps")
+	addDuration(flags, &patience, "wait", 0, "without --watch, how long to wait for other nodes' steps")
 	flags.BoolVar(&retry, "retry", false, "try again what a restart has failed to do")
 	flags.StringVar(&metricsAddress, "metrics-address", "", "with --watch, serve Prometheus metrics on this `HOST:PORT`")
 	settings.addFlags(cmd)
 	addDryRun(cmd, &dryRun)
 	cmd.MarkFlagsMutuallyExclusive("watch", "dry-run")
 	return cmd
+}
+
+func isHostPort(address string) bool {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil
 }
 
 // idlePoll is the time between two looks at the node and its cluster, which call no store.

@@ -60,7 +60,7 @@ func (m *Machine) observeCAs(files *rollout.Files, stored *fetch.Material, now t
 	trust := stored.Trust
 	held, err := m.readCAs()
 	if err != nil || len(held) == 0 {
-		return item(identity.KindCA, trust.Generation, 0), err
+		return m.bootstrapCA(trust), err
 	}
 	found := item(identity.KindCA, trust.Generation, trust.GenerationOf(held[0].cert))
 	var texts []string
@@ -102,6 +102,17 @@ func (m *Machine) observeCAs(files *rollout.Files, stored *fetch.Material, now t
 		found.Lag = max(1, found.Lag)
 	}
 	return found, nil
+}
+
+// bootstrapCA describes a worker that has yet to join. Until then its CA is
+// install's to keep current.
+func (m *Machine) bootstrapCA(trust *identity.Trust) status.Item {
+	text, _ := m.host.Read(m.layout.BootstrapConfig()) // absent on a controller
+	certs, err := pki.ParseCertificates(k0s.KubeconfigCA(text))
+	if err != nil {
+		return absent(identity.KindCA, trust.Generation)
+	}
+	return item(identity.KindCA, trust.Generation, trust.GenerationOf(certs[0]))
 }
 
 func (m *Machine) outageAdvice(trust *identity.Trust) string {

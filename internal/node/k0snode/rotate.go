@@ -95,8 +95,15 @@ func item(kind identity.Kind, stored, disk int) status.Item {
 	return item
 }
 
+func absent(kind identity.Kind, stored int) status.Item {
+	return status.Item{Name: string(kind), Stored: strconv.Itoa(stored), Lag: stored}
+}
+
 func (m *Machine) tokenItem(role identity.Role, token *identity.Token) status.Item {
-	text, _ := m.host.Read(m.layout.Manifest(role)) // absent after an import
+	text, err := m.host.Read(m.layout.Manifest(role))
+	if err != nil {
+		return absent(token.Kind, token.Generation) // as after an import
+	}
 	return item(token.Kind, token.Generation, 1+slices.IndexFunc(token.Passwords, func(password identity.Password) bool {
 		return k0s.DeriveToken(role, password.Text).Manifest().Reveal() == text
 	}))
@@ -109,7 +116,7 @@ func (m *Machine) observeKeys(files *rollout.Files, stored *identity.ServiceKeys
 	public, publicErr := m.host.Read(publicFile)
 	if errors.Join(keyErr, publicErr) != nil {
 		files.Foreign = fmt.Sprintf("%s or %s cannot be read, and k0s replaces both at its next start if one is missing; `k3spki install` puts it back", keyFile, publicFile)
-		return item(stored.Kind, stored.Generation, 0), nil
+		return absent(stored.Kind, stored.Generation), nil
 	}
 	have, err := k0s.JoinServiceKeys(pki.NewSecret(key), public)
 	if err != nil {
