@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -126,6 +127,12 @@ func (n *Node) Env(extra ...string) []string {
 func (n *Node) Run(args ...string) rig.Result {
 	n.cluster.t.Helper()
 	return rig.Run(n.cluster.t, rig.Command{Path: n.Binary(), Args: args, Env: n.Env()})
+}
+
+// Reset has a stopped server restore a snapshot, with the service's arguments.
+func (n *Node) Reset(snapshot string) rig.Result {
+	n.cluster.t.Helper()
+	return n.Run(slices.Concat(n.cluster.distro.arguments(n), n.Args, []string{"--cluster-reset", "--cluster-reset-restore-path", snapshot})...)
 }
 
 // Log returns the output of all the service's runs and of its PreStart.

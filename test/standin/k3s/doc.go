@@ -7,6 +7,8 @@
 // # Commands
 //
 //	server, agent          k3s's flags, config.yaml, drop-ins and K3S_* variables
+//	server --cluster-reset --cluster-reset-restore-path SNAPSHOT
+//	etcd-snapshot save     in a format of its own, into db/snapshots
 //	certificate rotate     [--service NAME] [--data-dir DIR]
 //	certificate rotate-ca  --path DIR [--force] [--server URL] [--data-dir DIR]
 //	token rotate           [--token OLD] [--new-token NEW] [--server URL]
@@ -45,8 +47,8 @@
 //
 // # What it leaves out
 //
-// SQL datastores (a private etcd stands in for SQLite), snapshots and
-// cluster-reset, disable-etcd, "certificate check", secrets-encrypt, names that
+// SQL datastores (a private etcd stands in for SQLite), a reset without
+// a snapshot, disable-etcd, "certificate check", secrets-encrypt, names that
 // the listener learns from connections, and the controller manager: there are
 // no Endpoints, and no kube-root-ca.crt.
 package main

@@ -38,6 +38,12 @@ func run(ctx context.Context, argv []string) error {
 			return server.Run(ctx, node)
 		}
 		return agent.Run(ctx, node)
+	case is("etcd-snapshot", "save"):
+		node, err := config.Load(ctx, p, true, args[2:])
+		if err != nil {
+			return err
+		}
+		return server.SaveSnapshot(ctx, node)
 	case is("certificate", "rotate"):
 		return rotateLeaves(p, args[2:])
 	case is("certificate", "rotate-ca") && p.RotatesCA():
@@ -45,5 +51,5 @@ func run(ctx context.Context, argv []string) error {
 	case is("token", "rotate") && p.RotatesToken():
 		return rotateToken(ctx, p, args[2:])
 	}
-	return errors.New("no such command: the stand-in has server, agent, certificate rotate, certificate rotate-ca and token rotate")
+	return errors.New("no such command: the stand-in has server, agent, etcd-snapshot save, certificate rotate, certificate rotate-ca and token rotate")
 }

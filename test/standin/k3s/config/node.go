@@ -35,7 +35,8 @@ type Node struct {
 	AdvertiseAddress           string
 	APIPort, SupervisorPort    int
 	SANs, APIServerArgs        []string
-	ClusterInit                bool
+	ClusterInit, ClusterReset  bool
+	RestorePath                string
 	Datastore                  string
 	DatastoreTLS               kube.EtcdTLS
 	Critical                   Critical
@@ -78,6 +79,8 @@ func (n *Node) flags() *pflag.FlagSet {
 	}
 	f.StringVar(&n.AgentToken, "agent-token", n.Env("AGENT_TOKEN"), "")
 	f.StringVar(&n.agentTokenFile, "agent-token-file", n.Env("AGENT_TOKEN_FILE"), "")
+	f.BoolVar(&n.ClusterReset, "cluster-reset", false, "")
+	f.StringVar(&n.RestorePath, "cluster-reset-restore-path", "", "")
 	f.StringVar(&n.AdvertiseAddress, "advertise-address", "", "")
 	f.StringSliceVar(&n.SANs, "tls-san", nil, "")
 	f.StringArrayVar(&n.APIServerArgs, "kube-apiserver-arg", nil, "")
@@ -138,7 +141,7 @@ func Load(ctx context.Context, p Program, isServer bool, args []string) (*Node, 
 
 func (n *Node) complete(ctx context.Context) error {
 	n.Data = n.DataDir(n.Data)
-	for _, path := range []*string{&n.DatastoreTLS.CAFile, &n.DatastoreTLS.CertFile, &n.DatastoreTLS.KeyFile} {
+	for _, path := range []*string{&n.RestorePath, &n.DatastoreTLS.CAFile, &n.DatastoreTLS.CertFile, &n.DatastoreTLS.KeyFile} {
 		*path = n.Root.Path(*path)
 	}
 	host, _ := os.Hostname()

@@ -49,6 +49,15 @@ func Run(ctx context.Context, node *config.Node) error {
 			stop()
 		}
 	}()
+	// k3s makes these first, so a start that is refused leaves them behind.
+	for _, dir := range []string{"tls", "cred"} {
+		if err := os.MkdirAll(s.ServerPath(dir), 0o700); err != nil {
+			return err
+		}
+	}
+	if s.ClusterReset {
+		return s.restore(ctx)
+	}
 	if err := s.start(ctx); err != nil {
 		return err
 	}
@@ -70,12 +79,6 @@ func Run(ctx context.Context, node *config.Node) error {
 }
 
 func (s *server) start(ctx context.Context) error {
-	// k3s makes these first, so a start that is refused leaves them behind.
-	for _, dir := range []string{"tls", "cred"} {
-		if err := os.MkdirAll(s.ServerPath(dir), 0o700); err != nil {
-			return err
-		}
-	}
 	if err := s.fetchBootstrap(ctx); err != nil {
 		return err
 	}
@@ -95,11 +98,17 @@ func (s *server) start(ctx context.Context) error {
 			return err
 		}
 	}
+	wasReset := os.Remove(s.ServerPath(resetFlag)) == nil
 	if err := s.startDatastore(ctx); err != nil {
 		return err
 	}
 	if err := s.startAPIServer(ctx); err != nil {
 		return err
+	}
+	if wasReset {
+		if err := s.forgetOwnPassword(ctx); err != nil {
+			return err
+		}
 	}
 	share := func(ctx context.Context) error { return certificate.Sync(ctx, s.api) }
 	if err := rig.Poll(ctx, machine.Logged("Sharing the listener's certificate", func() error { return share(ctx) })); err != nil {
