@@ -138,7 +138,7 @@ func TestTheDataDirectoryReachesK3s(t *testing.T) {
 	s.want(0, "install --role server --root "+configured, "mine/server/tls/service.key")
 }
 
-func TestAnEarlierTokenRestoresASnapshot(t *testing.T) {
+func TestAnEarlierTokenCanBeConfigured(t *testing.T) {
 	s := newSite(t, identity.K3s)
 	first := s.token(identity.KindServerToken).Current().Reveal()
 	s.applyAll(identity.K3s, 2)
@@ -147,6 +147,34 @@ func TestAnEarlierTokenRestoresASnapshot(t *testing.T) {
 	s.want(exitFailure, "install --token-generation 4 --root "+root, "generations 1 to 3")
 	if s.want(0, "install --token-generation 1 --root "+root); read(root, tokenFile) != first+"\n" {
 		t.Error("the first token is not configured")
+	}
+}
+
+// A snapshot is most likely restored when a rotation has gone wrong.
+func TestAResetEndsTheRotationThatAServerWasIn(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	root, first := s.install("server"), s.token(identity.KindServerToken).Current().Reveal()
+	s.applyAll(identity.K3s, 2)
+	s.applyAll(identity.K3s, 3)
+	write(t, root, map[string]string{
+		"etc/rancher/k3s/config.yaml": "bind-address: 127.0.0.1\nhttps-listen-port: 1",
+		"var/lib/k3spki/sync.json":    `{"memory": {"round": "lost", "passwords": [2, 3], "planned": 3}, "flags": {"grace": "1h"}}`,
+		serverDir + "cred/ipsec.psk":  "kept",
+		serverDir + "token":           "",
+	})
+	s.want(0, "install --token-generation 1 --root "+root)
+	write(t, root, map[string]string{serverDir + "db/reset-flag": "", serverDir + "cred/passwd": first + ",server,server,k3s:server"})
+
+	s.want(0, "install --root "+root, "dynamic-cert-regenerate")
+	if journal := read(root, "var/lib/k3spki/sync.json"); strings.Contains(journal, "lost") || !strings.Contains(journal, "grace") {
+		t.Errorf("the journal is %s", journal)
+	}
+	if _, err := os.Stat(filepath.Join(root, serverDir, "cred/passwd")); err == nil {
+		t.Error("cred/passwd would stop the start")
+	}
+	pkitest.Must(0, os.Remove(filepath.Join(root, serverDir, "db/reset-flag")))
+	if s.want(0, "install --root "+root, "nothing to change"); read(root, tokenFile) != first+"\n" {
+		t.Error("the second start does not have the snapshot's token")
 	}
 }
 

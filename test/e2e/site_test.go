@@ -192,21 +192,29 @@ func (s *site) status(n *cluster.Node) (r report, err error) {
 	return r, nil
 }
 
+// settled fails unless the node says that it runs what the store holds.
+func (s *site) settled(n *cluster.Node) error {
+	r, err := s.status(n)
+	for _, item := range r.Identity {
+		if item.Lag != 0 {
+			err = fmt.Errorf("%+v", item)
+		}
+	}
+	if err != nil || r.State != "settled" {
+		time.Sleep(time.Second) // each look costs the servers time that they need
+		return errors.Join(fmt.Errorf("%s is %s: %s", n.Name, r.State, r.Next), err)
+	}
+	return nil
+}
+
 // converge waits until every node says that it runs what the store holds.
 func (s *site) converge() {
 	s.t.Helper()
 	began := time.Now()
 	rig.EventuallyWithin(s.t, convergence, "every node to settle", func() error {
 		for _, n := range s.Nodes() {
-			r, err := s.status(n)
-			for _, item := range r.Identity {
-				if item.Lag != 0 {
-					err = fmt.Errorf("%+v", item)
-				}
-			}
-			if err != nil || r.State != "settled" {
-				time.Sleep(time.Second) // each look costs the servers time that they need
-				return errors.Join(fmt.Errorf("%s is %s: %s", n.Name, r.State, r.Next), err)
+			if err := s.settled(n); err != nil {
+				return err
 			}
 		}
 		return nil

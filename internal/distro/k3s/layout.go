@@ -102,6 +102,9 @@ func (l Layout) ServerHasRun(disk distro.Disk) bool {
 	return slices.ContainsFunc([]string{"db", "token", "cred/passwd"}, func(name string) bool { return disk.Exists(l.Server(name)) })
 }
 
+// ResetFlag is the file that --cluster-reset leaves, and the next start removes.
+func (l Layout) ResetFlag() string { return l.Server("db/reset-flag") }
+
 // AgentHasJoined reports whether this node's kubelet was ever given a certificate.
 func (l Layout) AgentHasJoined(disk distro.Disk) bool {
 	return disk.Exists(l.Agent("client-kubelet.crt"))

@@ -96,7 +96,7 @@ func (f facts) asCandidate() decision {
 	case f.answers:
 		return decision{wait, "has a server that answers, though the claim has run out; run `k3spki founder confirm` on the server that holds it, or stop that server"}
 	case state == Absent && !f.untouched:
-		return decision{wait, "was imported or has been rotated, so it is taken to exist, but no server answers; if it has no servers and no data, run `k3spki founder reset`"}
+		return decision{wait, "was imported or has been rotated, so it is taken to exist, but no server answers; if no server is left, restore an etcd snapshot, or run `k3spki founder reset` to start an empty cluster"}
 	}
 	return decision{claim, f.stored.String()}
 }

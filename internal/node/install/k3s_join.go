@@ -120,12 +120,10 @@ func (i Installer) rescue(ctx context.Context, material fetch.Material, tokens k
 			return tokens, nil, err
 		}
 	}
-	if rescue.Journal == nil {
-		return rescue.Tokens, nil, nil
+	if rescue.Doubted != 0 {
+		i.Log.Warn("the server token is being rotated; if this start is refused, the next tries another", "generation", rescue.Doubted)
 	}
-	i.Log.Warn("the server token is being rotated; if this start is refused, the next tries another", "generation", rescue.Journal.Memory.Tried)
-	file, err := rescue.Journal.File()
-	return rescue.Tokens, []host.File{file}, err
+	return rescue.Tokens, rescue.Files, nil
 }
 
 // rescueWithoutStore is all that install does for a k3s node while the store

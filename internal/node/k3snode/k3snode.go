@@ -209,5 +209,9 @@ func (m *Machine) Prime() error {
 	if !m.isServer() {
 		return nil
 	}
-	return m.host.Update(host.File{Path: m.config.ListenerTrigger(), Mode: 0o600})
+	return m.host.Update(m.listenerTrigger())
+}
+
+func (m *Machine) listenerTrigger() host.File {
+	return host.File{Path: m.config.ListenerTrigger(), Mode: 0o600}
 }

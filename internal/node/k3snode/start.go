@@ -8,6 +8,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/journal"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/member"
@@ -18,8 +19,10 @@ import (
 // Rescue is what a server that has run needs before its next start.
 type Rescue struct {
 	Tokens Tokens
-	// Journal is nil if it stays as it is.
-	Journal *journal.Journal
+	// Files go before the tokens.
+	Files []host.File
+	// Doubted is the generation in Tokens, if the datastore may have another.
+	Doubted int
 	// Remove is a file that could stop the start, or "".
 	Remove string
 }
@@ -28,8 +31,8 @@ type Rescue struct {
 const peerPatience = 15 * time.Second
 
 // BeforeStart readies a server that may have gone down in the middle of a
-// rotation. It works without the store, whose records are then nil, and changes
-// nothing for a server that is running.
+// rotation, or been taken back to a snapshot. It works without the store, whose
+// records are then nil, and changes nothing for a server that is running.
 func (m *Machine) BeforeStart(ctx context.Context, stored fetch.Material, tokens Tokens) (Rescue, error) {
 	rescue := Rescue{Tokens: tokens}
 	j, err := journal.Load(m.host)
@@ -42,12 +45,21 @@ func (m *Machine) BeforeStart(ctx context.Context, stored fetch.Material, tokens
 	rotated := server == nil || server.Generation > 1 || agent.Generation > 1 || agent.Pending || stored.Trust.Generation > 1
 	// A server that nothing of ours has led into a rotation is left as it is.
 	involved := m.host.Exists(journal.Path) || m.profile.Join != "" || m.config.Get("datastore-endpoint") != ""
-	if !involved || !inRound && !rotated || member.Listening(ctx, m.config.SupervisorAddress()) {
+	reset := m.host.Exists(m.config.ResetFlag())
+	if !reset && (!involved || !inRound && !rotated) || member.Listening(ctx, m.config.SupervisorAddress()) {
 		return rescue, nil
 	}
 	// Were cred left empty, k3s would make new CAs.
 	if passwd := m.config.Server(supervisor.Passwd); m.host.Exists(passwd) && m.host.Exists(m.config.Server(supervisor.IPSecKey)) {
 		rescue.Remove = passwd
+	}
+	if reset {
+		// The reset has proved the password, and made this server the whole
+		// cluster. What it knew of the old one no longer holds, and its
+		// listener's certificate may be from a CA that is yet to come.
+		file, err := journal.Journal{Memory: rollout.Memory{Enrolled: true}, Flags: j.Flags}.File()
+		rescue.Files = []host.File{file, m.listenerTrigger()}
+		return rescue, err
 	}
 	if configured == 0 {
 		return rescue, nil
@@ -73,11 +85,13 @@ func (m *Machine) BeforeStart(ctx context.Context, stored fetch.Material, tokens
 			rescue.Tokens.Own = identity.SecureToken(identity.KindServerToken, hash, password)
 		}
 	}
-	if memory.Passwords != nil || j.Memory.Passwords != nil {
-		j.Remember(memory, server)
-		rescue.Journal = &j
+	if memory.Passwords == nil && j.Memory.Passwords == nil {
+		return rescue, nil
 	}
-	return rescue, nil
+	j.Remember(memory, server)
+	file, err := j.File()
+	rescue.Files, rescue.Doubted = []host.File{file}, memory.Tried
+	return rescue, err
 }
 
 // record asks the other servers for the shared record, with this one's credentials.

@@ -244,11 +244,11 @@ func (c Client) PublishAgent(ctx context.Context, name string, report rollout.Re
 	return nil
 }
 
-// Laggard names a Ready agent that has not published trust, or returns "".
-func (c Client) Laggard(ctx context.Context, trust string) (name string, err error) {
+// Laggard names a Ready agent that has published none of trusts, or returns "".
+func (c Client) Laggard(ctx context.Context, trusts ...string) (name string, err error) {
 	err = list(ctx, c, nodesPath, "!"+controlPlaneLabel+",!"+etcdLabel, func(n node) bool {
 		report := decodeReport(n.Metadata.Annotations)
-		if n.ready() && n.Metadata.Annotations[ignoreAnnotation] != "true" && (report == nil || report.Trust != trust) {
+		if n.ready() && n.Metadata.Annotations[ignoreAnnotation] != "true" && (report == nil || !slices.Contains(trusts, report.Trust)) {
 			name = n.Metadata.Name
 		}
 		return name == ""

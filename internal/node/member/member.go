@@ -19,6 +19,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/material"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
@@ -149,7 +150,9 @@ func (l *look) observe(ctx context.Context) (items []status.Item, err error) {
 		l.view.Health, l.view.Ailment = rollout.Unready, "it is starting"
 	}
 	if cluster := l.view.Cluster; cluster != nil && l.view.WatchesAgents(l.lock.Record) {
-		if cluster.Laggard, err = l.api.Laggard(ctx, l.view.Trust); err != nil {
+		// After the restore of a snapshot, an agent may be at the goal already.
+		goal := material.Set{Bundles: l.stored.Trust.Bundles}.Trust()
+		if cluster.Laggard, err = l.api.Laggard(ctx, l.view.Trust, goal); err != nil {
 			l.view.Cluster, l.troubles = nil, append(l.troubles, err)
 		}
 	}

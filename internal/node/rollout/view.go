@@ -133,7 +133,7 @@ type Datastore struct {
 type Cluster struct {
 	Lock  Lock
 	Peers []Peer
-	// Laggard names a Ready agent that has not published this server's Trust.
+	// Laggard names a Ready agent that has published neither this server's Trust nor the store's.
 	// It is looked for only if [View.WatchesAgents].
 	Laggard string
 }
