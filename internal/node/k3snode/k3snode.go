@@ -57,8 +57,10 @@ func Open(h host.Host, p profile.Profile, hostname string) (*Machine, error) {
 // detectRole does not go by the server directory alone, which an agent may have
 // left over. Restarting an agent renews nothing in there.
 func detectRole(h host.Host, p profile.Profile) (identity.Role, error) {
-	config, err := k3s.LoadConfig(h.Disk, p.Distribution, false, p.DataDir)
-	if err != nil {
+	// Each role has a unit of its own, which may name another data directory.
+	config, err := k3s.LoadConfig(h.Disk, p.Distribution, true, p.DataDir)
+	agentConfig, agentErr := k3s.LoadConfig(h.Disk, p.Distribution, false, p.DataDir)
+	if err := cmp.Or(err, agentErr); err != nil {
 		return "", err
 	}
 	unit := func(server bool) bool {
@@ -68,7 +70,7 @@ func detectRole(h host.Host, p profile.Profile) (identity.Role, error) {
 	}
 	// A server's start rewrites both marks, an agent's only its own.
 	asServer, serverErr := h.Stat(config.StartMark(h.Disk, true))
-	asAgent, agentErr := h.Stat(config.StartMark(h.Disk, false))
+	asAgent, agentErr := h.Stat(agentConfig.StartMark(h.Disk, false))
 	agent := false
 	switch {
 	case !h.Exists(config.TLS("server-ca.key")):
@@ -78,7 +80,7 @@ func detectRole(h host.Host, p profile.Profile) (identity.Role, error) {
 	case agentErr == nil && serverErr == nil:
 		agent = asAgent.ModTime().Sub(asServer.ModTime()) > pki.Day
 	case agentErr == nil:
-		agent = !config.ServerHasRun(h.Disk) && config.Get("server") != ""
+		agent = !config.ServerHasRun(h.Disk) && agentConfig.Get("server") != ""
 	}
 	if agent {
 		return identity.RoleAgent, nil
