@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
@@ -70,6 +68,7 @@ type live struct {
 	serverCA string
 	// datastore is nil unless the server hands it out.
 	datastore supervisor.Files
+	stamps    supervisor.Stamps
 }
 
 // ask tries the given passwords, in order. One that is refused stays empty.
@@ -92,9 +91,9 @@ func (l *live) askDatastore(ctx context.Context, client *supervisor.Client) erro
 	if l.Server.IsZero() {
 		return nil
 	}
-	files, err := client.Bootstrap(ctx, l.Server)
+	files, stamps, err := client.Bootstrap(ctx, l.Server)
 	if err == nil {
-		l.datastore = files
+		l.datastore, l.stamps = files, stamps
 	} else if errors.Is(err, supervisor.ErrNoBootstrap) {
 		return nil
 	}
@@ -145,7 +144,8 @@ func (m *Machine) observeServer(ctx context.Context, view *rollout.View, roster 
 		}
 	}
 	m.password = answer.Server
-	view.Hazard = cmp.Or(view.Hazard, m.hazard(answer))
+	hazard := m.hazard(view, answer)
+	view.Hazard = cmp.Or(view.Hazard, hazard)
 	if m.stored == nil {
 		return nil, nil
 	}
@@ -156,31 +156,15 @@ func (m *Machine) observeServer(ctx context.Context, view *rollout.View, roster 
 			return !answer.datastore[name].IsZero() && !answer.datastore[name].Equal(m.disk[name])
 		})
 	}
-	view.Store = m.goal(view, have)
+	if view.Store = m.goal(view, have); view.Store.Foreign != "" {
+		// A file that was swapped by hand is not what the cluster runs, and must not be imported.
+		view.Store.Foreign = cmp.Or(hazard, view.Store.Foreign)
+	}
 	if behind := view.Running.ServerToken < view.Store.ServerToken || view.Running.AgentToken < view.Store.AgentToken || view.Store.Next != nil; view.Health == rollout.Ready &&
 		(behind || view.Cluster != nil && view.Cluster.Lock.Round != nil || view.Datastore != nil && view.Datastore.State != view.Running) {
 		view.Store.Obstacles = m.obstacles(ctx, roster.Version, answer.datastore != nil)
 	}
 	return m.serverItems(view, answer), nil
-}
-
-// hazard says why this server would not start again, if that can be seen.
-func (m *Machine) hazard(answer live) string {
-	started, err := m.host.Stat(m.config.StartMark(m.host.Disk, true))
-	if err != nil {
-		return ""
-	}
-	saved := answer.datastore
-	if saved == nil {
-		saved = supervisor.Files{"tls/server-ca.crt": pki.NewSecret(answer.serverCA)}
-	}
-	for _, name := range slices.Sorted(maps.Keys(saved)) {
-		info, err := m.host.Stat(m.config.Server(name))
-		if err == nil && info.ModTime().After(started.ModTime()) && strings.HasPrefix(name, "tls/") && !saved[name].IsZero() && !saved[name].Equal(m.disk[name]) {
-			return m.config.Server(name) + " was replaced under the running server, which would then not start again; put the old file back, as only a rotation changes it"
-		}
-	}
-	return ""
 }
 
 func lineage(s *fetch.Material) string {

@@ -51,9 +51,19 @@ type bootstrapFile struct {
 	Content   []byte
 }
 
-func (b bootstrap) files() Files {
-	files, _ := ReadFiles(func(path string) (string, error) { return string(b[names[path]].Content), nil })
-	return files
+// Stamps has the time that the datastore keeps with each file.
+type Stamps map[string]time.Time
+
+// Newer reports whether a differing file that was written at the given time stops a start.
+func (s Stamps) Newer(path string, written time.Time) bool { return written.Unix()-s[path].Unix() >= 3 }
+
+func (b bootstrap) files() (Files, Stamps) {
+	stamps := Stamps{}
+	files, _ := ReadFiles(func(path string) (string, error) {
+		stamps[path] = b[names[path]].Timestamp
+		return string(b[names[path]].Content), nil
+	})
+	return files, stamps
 }
 
 func (f Files) bootstrap(stamp time.Time) (bootstrap, error) {

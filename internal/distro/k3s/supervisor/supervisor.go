@@ -131,13 +131,14 @@ func (c *Client) Accepted(ctx context.Context, user User, candidates []pki.Secre
 
 // Bootstrap returns the datastore's bootstrap data. Between a token rotation and
 // its own restart the server cannot read that, and silently answers from disk.
-func (c *Client) Bootstrap(ctx context.Context, password pki.Secret) (Files, error) {
+func (c *Client) Bootstrap(ctx context.Context, password pki.Secret) (Files, Stamps, error) {
 	var data bootstrap
 	err := c.decode(ctx, request{path: c.route("server-bootstrap"), user: Server, password: password}, &data)
 	if answer, ok := errors.AsType[*statusError](err); ok && answer.code == http.StatusBadRequest {
-		return nil, ErrNoBootstrap
+		return nil, nil, ErrNoBootstrap
 	}
-	return data.files(), err
+	files, stamps := data.files()
+	return files, stamps, err
 }
 
 // RotateCA makes the server save its disk to the datastore, with files in place

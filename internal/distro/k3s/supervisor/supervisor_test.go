@@ -88,7 +88,7 @@ func TestAnswers(t *testing.T) {
 		http.StatusOK:                  "did not answer with the JSON",
 	} {
 		client, got := serve(t, "rke2", status)
-		_, err := client.Bootstrap(t.Context(), right)
+		_, _, err := client.Bootstrap(t.Context(), right)
 		if pkitest.WantError(t, err, want); len(*got) != 1 {
 			t.Errorf("%d led to %d requests", status, len(*got))
 		}
