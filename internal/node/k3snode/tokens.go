@@ -84,13 +84,16 @@ func (m *Machine) configured() (rollout.Config, Tokens, error) {
 	if err != nil || tokens.Own.IsZero() || m.stored == nil {
 		return rollout.Config{}, tokens, err
 	}
-	own := identity.TokenPassword(tokens.Own)
+	own, hash := identity.TokenPassword(tokens.Own), tokens.hash()
+	if m.config.Ours("token-file") == "" {
+		hash = "" // the drop-in is gone, and this has it written again
+	}
 	if !m.isServer() {
-		return rollout.Config{AgentToken: m.stored.AgentToken.GenerationOf(own), Hash: tokens.hash()}, tokens, nil
+		return rollout.Config{AgentToken: m.stored.AgentToken.GenerationOf(own), Hash: hash}, tokens, nil
 	}
 	return rollout.Config{
 		ServerToken: cmp.Or(m.stored.ServerToken.GenerationOf(own), rollout.Unknown),
-		AgentToken:  m.stored.AgentToken.GenerationOf(identity.TokenPassword(tokens.Agent)), Hash: tokens.hash(),
+		AgentToken:  m.stored.AgentToken.GenerationOf(identity.TokenPassword(tokens.Agent)), Hash: hash,
 	}, tokens, nil
 }
 
