@@ -40,7 +40,7 @@ func (d *decider) decide() Decision {
 	// A server with an expired certificate is as good as down, and may be
 	// unable to ask anyone for leave.
 	if leaf, found := d.expired(); found {
-		return d.restart("expired", fmt.Sprintf("%s expired at %s", leaf.Path, clock(leaf.NotAfter)), d.config())
+		return d.restart(expiredGoal, fmt.Sprintf("%s expired at %s", leaf.Path, clock(leaf.NotAfter)), d.config())
 	}
 	switch {
 	case d.Agent && d.Files != nil:

@@ -73,6 +73,13 @@ func restarted(goal string) edit {
 	}
 }
 
+// failed is the view just after a failure.
+func failed(goal string) edit {
+	return func(v *rollout.View) {
+		v.Memory.Setback = &rollout.Setback{Goal: goal, At: noon, Count: 1, Reason: "it failed"}
+	}
+}
+
 func TestDecisions(t *testing.T) {
 	for name, c := range map[string]struct {
 		edits []edit
@@ -103,6 +110,10 @@ func TestDecisions(t *testing.T) {
 
 		"new CAs":                    {[]edit{newCAs}, "act:lock:announce"},
 		"tokens before CAs":          {[]edit{newCAs, func(v *rollout.View) { v.Store.ServerToken, v.Store.AgentToken = 3, 2 }}, "act:lock:server token to generation 3"},
+		"agents share the old token": {[]edit{func(v *rollout.View) { v.Running.AgentToken, v.Store.ServerToken = 0, 2 }}, "act:lock:agent token to generation 1"},
+		"no token is configured":     {[]edit{inPhase(rollout.Submitting), func(v *rollout.View) { v.Configured = rollout.Config{} }}, "act::token files"},
+		"due, after a failed call":   {[]edit{inPhase(rollout.Submitting), due, failed("submit/r"), func(v *rollout.View) { v.Cluster.Lock.Round.FailedOn = "a" }}, "act:lock restart:due"},
+		"expired, after a failure":   {[]edit{expired, failed("renew")}, "act:restart:expired"},
 		"a server without sync":      {[]edit{newCAs, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "waiting::until server c runs"},
 		"renewal goes on for all":    {[]edit{newCAs, due, func(v *rollout.View) { v.Cluster.Peers[1].Report = nil }}, "act:lock restart:due"},
 		"a broken release":           {[]edit{newCAs, func(v *rollout.View) { v.Store.Obstacles = map[rollout.Kind]string{rollout.Material: "upgrade"} }}, "attention::upgrade"},
@@ -127,6 +138,7 @@ func TestDecisions(t *testing.T) {
 		"agent, servers differ": {[]edit{asAgent, due, func(v *rollout.View) { v.Offer.Doubt = "they differ" }}, "waiting::they differ"},
 		"agent, servers behind": {[]edit{asAgent, newCAs}, "waiting::servers go first"},
 		"agent, servers moved":  {[]edit{asAgent, func(v *rollout.View) { v.Offer.Trust = "new" }}, "act:restart:other CAs"},
+		"agent, two reasons":    {[]edit{asAgent, due, failed("follow/new/1"), func(v *rollout.View) { v.Offer.Trust = "new" }}, "attention::the next try"},
 		"agent, first start":    {[]edit{asAgent, func(v *rollout.View) { v.Trust, v.Boot, v.Health = "", "", rollout.Down }}, "attention::not ready"},
 	} {
 		view := quietServer()

@@ -107,7 +107,9 @@ func (d Decision) Apply(ctx context.Context, on Effects) error {
 
 func (r Round) submission() string { return fmt.Sprintf("%s/%d", r.ID, r.Submissions) }
 
-func (r Round) submitGoal() string { return "submit/" + r.ID }
+const submitPrefix = "submit/"
+
+func (r Round) submitGoal() string { return submitPrefix + r.ID }
 
 func (d Decision) submit(ctx context.Context, on Effects) error {
 	memory := d.Memory

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -22,10 +23,11 @@ func (d *decider) restart(goal, reason string, config *Config) Decision {
 	return Decision{Verdict: Act, Reason: "restart: " + reason, Configure: config, Restart: attempt}
 }
 
-// heldBack reports whether goal failed too recently for another try.
+// heldBack reports whether goal failed too recently for another try. A failed
+// restart holds back all that can wait, or two goals would take turns without a pause.
 func (d *decider) heldBack(goal string) (Decision, bool) {
 	s := d.Memory.Setback
-	if s == nil || s.Goal != goal {
+	if s == nil || s.Goal != goal && (goal == expiredGoal || goal == reviveGoal || strings.HasPrefix(s.Goal, submitPrefix)) {
 		return Decision{}, false
 	}
 	next := s.At.Add(d.patience() << min(s.Count-1, 5))
@@ -137,7 +139,11 @@ func (d *decider) conclude(a *Attempt) (Decision, bool) {
 	return Decision{}, false
 }
 
-const reviveGoal = "revive"
+// The goals of a server that is as good as down.
+const (
+	expiredGoal = "expired"
+	reviveGoal  = "revive"
+)
 
 // revive helps a server that went down in the middle of a round. It is down
 // already, so it needs nobody's leave.
