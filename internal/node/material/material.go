@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -97,13 +98,14 @@ func Next(have Set, ca *identity.CA, keys *identity.ServiceKeys, now time.Time) 
 	for _, purpose := range purposes {
 		next, m, err := nextPair(pair{have.Bundles[purpose], have.Keys[purpose]}, pair{ca.Bundles[purpose], ca.Keys[purpose]}, ca.Retired[purpose], now)
 		if err != nil {
-			return nil, fmt.Errorf("the %s CA: %w", purpose, err)
+			file, _ := distro.CAPaths(ca.Distribution, purpose)
+			return nil, fmt.Errorf("the %s CA, tls/%s: %w", purpose, file, err)
 		}
 		changes = append(changes, change{m, "CAs", func(s *Set) { s.Bundles[purpose], s.Keys[purpose] = next.bundle, next.key }})
 	}
 	file, m, err := nextServiceKey(have.ServiceKey, keys)
 	if err != nil {
-		return nil, fmt.Errorf("the service key: %w", err)
+		return nil, fmt.Errorf("tls/%s: %w", distro.ServiceKey, err)
 	}
 	changes = append(changes, change{m, "service keys", func(s *Set) { s.ServiceKey = file }})
 
