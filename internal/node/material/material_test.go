@@ -4,6 +4,7 @@ import (
 	"crypto"
 	"crypto/x509"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -161,6 +162,20 @@ func TestEveryStepCanSign(t *testing.T) {
 			if !signer.IsCA || !pki.SameKey(signer.PublicKey, key.Public()) || len(signer.SubjectKeyId) == 0 || slices.Equal(signer.SubjectKeyId, old.SubjectKeyId) {
 				t.Errorf("step %d: the %s CA is %s, with identifier %x", steps, purpose, signer.Subject, signer.SubjectKeyId)
 			}
+		}
+	}
+}
+
+// rotate-ca verifies only the new CA, whose path is one shorter than its leaves'.
+func TestALimitOnThePathLengthCostsARoundOfTrust(t *testing.T) {
+	for limit, want := range map[int]string{1: "trust the new CAs", 2: "switch to the new CAs"} {
+		s, old, root := store{}.apply(generations{1, 1, 1, 1, 1}), pkitest.Root("old", pkitest.PathLength(limit)), pkitest.Root("new")
+		signer, have, ca := root.Sub("signer"), s.set(), s.roots.CA()
+		have.Bundles, have.Keys = maps.Clone(have.Bundles), maps.Clone(have.Keys)
+		have.Bundles[identity.PurposeClient], have.Keys[identity.PurposeClient] = pkitest.Bundle(old), pki.NewSecret(pkitest.SEC1(old.Key))
+		ca.Bundles[identity.PurposeClient], ca.Keys[identity.PurposeClient] = pkitest.Bundle(signer, old.Cross(root), root, old), pki.NewSecret(pkitest.SEC1(signer.Key))
+		if got := pkitest.Must(material.Next(have, ca, s.keys, time.Now())).Summary; got != want {
+			t.Errorf("with a limit of %d: %s", limit, got)
 		}
 	}
 }

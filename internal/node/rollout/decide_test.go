@@ -133,6 +133,9 @@ func TestDecisions(t *testing.T) {
 		"retirement, grace":        {[]edit{retiring, func(v *rollout.View) { v.Cluster.Lock.SettledAt = noon }}, "waiting::grace period"},
 		"retirement, agent behind": {[]edit{retiring, func(v *rollout.View) { v.Cluster.Laggard = "z" }}, "waiting::node z"},
 		"retirement, old listener": {[]edit{retiring, func(v *rollout.View) { v.Cluster.Peers[0].Report.Trust = "" }}, "waiting::node b"},
+		"retirement, own listener": {[]edit{retiring, func(v *rollout.View) {
+			v.Leaves[0].Superseded, v.Leaves[0].Served, v.Memory.Stubborn = true, true, []string{"x"}
+		}}, "attention::did not renew"},
 
 		"agent, due":            {[]edit{asAgent, due}, "act:restart:due"},
 		"agent, servers differ": {[]edit{asAgent, due, func(v *rollout.View) { v.Offer.Doubt = "they differ" }}, "waiting::they differ"},
