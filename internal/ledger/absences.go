@@ -2,46 +2,45 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"sync"
-	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-// absenceLife covers the step from a resource's plan to its create.
-const absenceLife = 5 * time.Second
-
-// Absences remembers for a moment which secrets of one store do not exist.
-// Learning that takes two calls, and a first apply asks it of each secret
-// several times over. A remembered answer is a stale read like any other: it is
-// never used against state or for a second look, and a write that rests on it
-// is conditional. The zero value is ready for use.
-type Absences struct{ seen sync.Map }
-
-type absence struct {
-	slot slot
-	at   time.Time
+// Absences remembers for one run which secrets of one store do not exist, since
+// a first apply asks that of each secret several times over. A remembered answer
+// is a stale read like any other: it is never used against state or for a second
+// look, and a write that rests on it is conditional. The zero value is ready for use.
+type Absences struct {
+	// seen has a slot by name. It is zero for a secret that this run has written.
+	seen sync.Map
 }
 
-// fetchUnlessAbsent is fetch, with no call for a secret that was just found absent.
-func (l *Ledger) fetchUnlessAbsent(ctx context.Context, kind identity.Kind) (slot, error) {
+// fetchIfAny is fetch for a secret that is expected to be absent.
+func (l *Ledger) fetchIfAny(ctx context.Context, kind identity.Kind) (slot, error) {
 	if l.Absences == nil {
 		return l.fetch(ctx, kind)
 	}
-	value, _ := l.Absences.seen.Load(l.Name(kind))
-	if known, ok := value.(absence); ok && time.Since(known.at) < absenceLife {
-		return known.slot, nil
+	name := l.Name(kind)
+	value, _ := l.Absences.seen.Load(name)
+	if known, _ := value.(slot); known.absent() {
+		return known, nil
 	}
-	found, err := l.fetch(ctx, kind)
-	if found.absent() {
-		l.Absences.seen.Store(l.Name(kind), absence{found, time.Now()})
+	switch err := l.Store.Probe(ctx, name); {
+	case errors.Is(err, store.ErrNotFound):
+		l.Absences.seen.LoadOrStore(name, slot{fault: err})
+		return slot{fault: err}, nil
+	case err != nil:
+		return slot{}, err
 	}
-	return found, err
+	return l.fetch(ctx, kind)
 }
 
 func (a *Absences) forget(name string) {
 	if a != nil {
-		a.seen.Store(name, absence{})
+		a.seen.Store(name, slot{})
 	}
 }
 

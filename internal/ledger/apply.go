@@ -59,7 +59,7 @@ func (l *Ledger) Apply(ctx context.Context, request identity.Request, held *Copy
 			committed.Entry = outcome.Entry
 			return *committed, nil
 		}
-		if !errors.Is(err, store.ErrConflict) || !l.pause(ctx, n) {
+		if !errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrRolledBack) || !l.pause(ctx, n) {
 			return Outcome{}, err
 		}
 	}
@@ -164,7 +164,11 @@ func (l *Ledger) warnOfSurvivors(ctx context.Context, kind identity.Kind) []iden
 	if kind == identity.KindRoots {
 		other = identity.KindServerToken
 	}
-	found, _ := l.fetchUnlessAbsent(ctx, other) // a warning is not worth failing a plan for
+	if l.Absences.sawMade(l.Name(other)) {
+		return nil
+	}
+	found, _ := l.fetchIfAny(ctx, other) // a warning is not worth failing a plan for
+	// This run may have written it meanwhile.
 	if found.record == nil || l.Absences.sawMade(l.Name(other)) {
 		return nil
 	}

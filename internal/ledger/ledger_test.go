@@ -182,11 +182,12 @@ func TestRacingAppliesAgreeOnOneWinner(t *testing.T) {
 }
 
 func TestNewMaterialInAnOldClusterIsNotSilent(t *testing.T) {
-	l, _ := newLedger()
+	l, m := newLedger()
 	l.Absences = &ledger.Absences{}
 	apply(t, l, cas(1), nil)
-	if plan := pkitest.Must(l.Plan(t.Context(), token(1), nil)); len(plan.Warnings) != 0 {
-		t.Errorf("in the first apply: %v", plan.Warnings)
+	m.gets = 0
+	if plan := pkitest.Must(l.Plan(t.Context(), token(1), nil)); len(plan.Warnings) != 0 || m.gets != 1 {
+		t.Errorf("in the first apply, after %d reads: %v", m.gets, plan.Warnings)
 	}
 	l.Absences = &ledger.Absences{}
 	if plan := pkitest.Must(l.Plan(t.Context(), token(1), nil)); len(plan.Warnings) != 1 || !strings.Contains(plan.Warnings[0].Detail, "made anew") {
@@ -224,4 +225,19 @@ func TestAgentsNeverGetAPasswordOfTheServers(t *testing.T) {
 	agent := server
 	agent.Kind = identity.KindAgentToken
 	wantRefused(t, l, m, agent, nil, "also a password of the server-token")
+}
+
+func TestARollbackIsNotWrittenOverAgainAndAgain(t *testing.T) {
+	l, m := newLedger()
+	m.refusal = errors.Join(store.ErrConflict, store.ErrRolledBack)
+	if _, err := l.Apply(t.Context(), token(1), nil); !errors.Is(err, store.ErrRolledBack) || m.gets != 1 {
+		t.Errorf("got %v after %d reads", err, m.gets)
+	}
+}
+
+// Neither package may import the other.
+func TestRecordsAndStoresHaveOneLimit(t *testing.T) {
+	if identity.MaxSize != store.MaxSize {
+		t.Errorf("a record may have %d bytes, and a secret %d", identity.MaxSize, store.MaxSize)
+	}
 }

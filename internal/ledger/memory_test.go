@@ -22,10 +22,11 @@ type memory struct {
 	stale int
 	// fuse is how many more steps go by before a crash, if it is positive. The
 	// moments before and after each write are steps. Negative means crashed.
-	fuse  int
-	fault error
-	gets  int
-	puts  int
+	fuse int
+	// fault is the answer to every read, and refusal to every write.
+	fault, refusal error
+	gets           int
+	puts           int
 }
 
 func newMemory() *memory { return &memory{location: "here", versions: map[string][][]byte{}} }
@@ -54,6 +55,11 @@ func (m *memory) Get(_ context.Context, name string) (store.Secret, error) {
 	return m.secret(name, n)
 }
 
+func (m *memory) Probe(ctx context.Context, name string) error {
+	_, err := m.Get(ctx, name)
+	return err
+}
+
 func (m *memory) crashed() bool {
 	if m.fuse > 0 {
 		if m.fuse--; m.fuse == 0 {
@@ -68,6 +74,9 @@ func (m *memory) Put(_ context.Context, name string, w store.Write) (store.Secre
 	defer m.mu.Unlock()
 	if m.crashed() {
 		return store.Secret{}, errCrash
+	}
+	if m.refusal != nil {
+		return store.Secret{}, m.refusal
 	}
 	if current, _ := m.secret(name, len(m.versions[name])); current.Version != w.Base {
 		return store.Secret{}, store.ErrConflict

@@ -32,8 +32,8 @@ func (d doubtError) Unwrap() error { return d.error }
 func (l *Ledger) look(ctx context.Context, kind identity.Kind, held *Copy, generation int) (survey, error) {
 	for n := 0; ; n++ {
 		fetch := l.fetch
-		if held == nil && n == 0 {
-			fetch = l.fetchUnlessAbsent
+		if held == nil && n == 0 && generation == 1 {
+			fetch = l.fetchIfAny
 		}
 		found, err := l.surveyOnce(ctx, kind, held, fetch)
 		_, doubtful := errors.AsType[doubtError](err)

@@ -65,6 +65,9 @@ type Settings struct {
 type Store interface {
 	// Get returns the current value, which may lag behind a recent write.
 	Get(ctx context.Context, name string) (Secret, error)
+	// Probe finds out in one call, and without the value, that there is no such
+	// secret: it then fails with ErrNotFound. If it succeeds, Get may still fail.
+	Probe(ctx context.Context, name string) error
 	// Put writes if the secret is still at w.Base, and returns once the new
 	// value reads back as current. A new secret gets the store's Settings.
 	// Writing the value that is already current succeeds, whatever the Base.

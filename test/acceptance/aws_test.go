@@ -101,11 +101,14 @@ func TestAnUnreadableSecretIsNotAnAbsentOne(t *testing.T) {
 	eachCLI(t, onMoto, func(t *testing.T, s *stack) {
 		config := block(server) + block(agent)
 		s.apply(config)
-		s.aws.Inject(moto.Rule{Secret: secretID("server-token"), Fault: moto.Deny})
+		s.aws.Inject(moto.Rule{Secret: secretID("server-token"), Action: "GetSecretValue", Fault: moto.Deny})
 		s.aws.Inject(moto.Rule{Secret: secretID("agent-token"), Fault: moto.KMSFailure})
 		want := map[string]string{server: "secretsmanager:GetSecretValue", agent: "kms:Decrypt"}
 		s.refusesEach(config, want)
 		s.loseState()
+		s.refusesEach(config, want)
+		s.aws.Inject(moto.Rule{Secret: secretID("server-token"), Action: "DescribeSecret", Fault: moto.Deny})
+		want[server] = "secretsmanager:DescribeSecret"
 		s.refusesEach(config, want)
 	})
 }

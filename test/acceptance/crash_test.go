@@ -172,3 +172,24 @@ func TestFaultsEndInOneIdentity(t *testing.T) {
 		})
 	}
 }
+
+// A first generation is planned on DescribeSecret's word alone.
+func TestAFalseAbsenceOverwritesNothing(t *testing.T) {
+	eachCLI(t, onMoto, func(t *testing.T, s *stack) {
+		s.apply(four())
+		unchanged := s.snapshot()
+		s.loseState()
+		for _, name := range secretNames {
+			actedOn := false
+			s.aws.Inject(moto.Rule{Secret: secretID(name), Fault: moto.NotFound, When: func(c moto.Call) bool {
+				actedOn = actedOn || c.Action != "DescribeSecret"
+				return !actedOn
+			}})
+		}
+		s.aws.ResetCalls()
+		s.Apply()
+		equal(t, "creates that were tried", s.aws.Count("CreateSecret"), len(secretNames))
+		s.agrees(1)
+		unchanged()
+	})
+}

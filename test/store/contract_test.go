@@ -54,6 +54,7 @@ var contract = map[string]func(t *testing.T, s store.Store, b backend){
 	"an absent secret is not found": func(t *testing.T, s store.Store, _ backend) {
 		_, err := s.Get(t.Context(), name)
 		wantError(t, err, store.ErrNotFound, name)
+		wantError(t, s.Probe(t.Context(), name), store.ErrNotFound, name)
 		wantError(t, s.Configure(t.Context(), name, store.Settings{}), store.ErrNotFound)
 		wantError(t, s.Delete(t.Context(), name, 7), store.ErrNotFound)
 		wantError(t, s.Restore(t.Context(), name), store.ErrNotFound)
@@ -65,6 +66,7 @@ var contract = map[string]func(t *testing.T, s store.Store, b backend){
 		for _, value := range []string{"{}", "\ufeff{\"é\": \"<&\\n\"}\r\n\x00", strings.Repeat("x", store.MaxSize)} {
 			written := put(t, s, name, last.Version, value)
 			got := wantValue(t, b.open(""), value)
+			must(t, s.Probe(t.Context(), name))
 			if got.Version != written.Version || got.Version == last.Version || got.ARN != written.ARN || !strings.Contains(got.ARN, name) {
 				t.Fatalf("after version %s, wrote %s at %s and read %s at %s", last.Version, written.Version, written.ARN, got.Version, got.ARN)
 			}
@@ -279,7 +281,9 @@ func wantList(t *testing.T, s store.Store, dir string, want ...string) {
 
 func wantScheduled(t *testing.T, s store.Store, base store.Version) {
 	t.Helper()
-	for _, err := range []error{tryGet(t, s), tryPut(t, s, name, "", "new"), tryPut(t, s, name, base, "new"), s.Configure(t.Context(), name, store.Settings{})} {
+	for _, err := range []error{
+		tryGet(t, s), s.Probe(t.Context(), name), tryPut(t, s, name, "", "new"), tryPut(t, s, name, base, "new"), s.Configure(t.Context(), name, store.Settings{}),
+	} {
 		wantError(t, err, store.ErrScheduled, name, "k3spki purge --undo")
 	}
 }

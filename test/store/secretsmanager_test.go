@@ -78,6 +78,8 @@ func TestCallsAreFew(t *testing.T) {
 	wantCalls(t, aws)
 	wantError(t, tryGet(t, s), store.ErrNotFound)
 	wantCalls(t, aws, "GetSecretValue", "DescribeSecret")
+	wantError(t, s.Probe(t.Context(), name), store.ErrNotFound)
+	wantCalls(t, aws, "DescribeSecret")
 	want := "secretsmanager:" + aws.Account + ":us-east-1:k3spki"
 	if got := location(t, s); got != want || location(t, s) != want {
 		t.Fatalf("location from STS is %q, want %q", got, want)

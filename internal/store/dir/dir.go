@@ -69,6 +69,12 @@ func (s *Store) Get(_ context.Context, name string) (secret store.Secret, err er
 	return secret, err
 }
 
+// Probe implements store.Store.
+func (s *Store) Probe(ctx context.Context, name string) error {
+	_, err := s.Get(ctx, name)
+	return err
+}
+
 // Put implements store.Store. A directory keeps no history, so it cannot see a
 // rollback and never consults w.Supersedes.
 func (s *Store) Put(ctx context.Context, name string, w store.Write) (store.Secret, error) {

@@ -33,6 +33,18 @@ func (s *Store) Get(ctx context.Context, name string) (secret store.Secret, err 
 	return secret, err
 }
 
+// Probe implements store.Store. It asks DescribeSecret, which has the last word
+// on absence in Get too.
+func (s *Store) Probe(ctx context.Context, name string) error {
+	return s.withID("reading", name, func(id string) error {
+		d, err := s.describeLive(ctx, id)
+		if err == nil && !d.exists() {
+			return store.ErrNotFound
+		}
+		return err
+	})
+}
+
 // settle takes the result of a read, and reads again until DescribeSecret
 // names the same version as current. The zero Secret stands for no value.
 func (s *Store) settle(ctx context.Context, id string, secret store.Secret) (store.Secret, error) {
