@@ -5,6 +5,7 @@ import (
 	"flag"
 	"log"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -18,12 +19,16 @@ import (
 var version = "dev"
 
 func main() {
-	debug := flag.Bool("debug", false, "wait for a CLI to attach, so that a debugger can run the provider")
+	attach := flag.Bool("debug", false, "wait for a CLI to attach, so that a debugger can run the provider")
 	flag.Parse()
 	silenceUnreadLogs()
+	// The framework makes much garbage beside a heap of a few megabytes.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
 
 	var options []tf6server.ServeOpt
-	if *debug {
+	if *attach {
 		options = append(options, tf6server.WithManagedDebug())
 	}
 	server := func() tfprotov6.ProviderServer { return provider.NewServer(version) }
