@@ -25,7 +25,6 @@ type bench struct {
 
 	t       testing.TB
 	results []result
-	timings map[job]timing
 }
 
 type result struct {
@@ -70,7 +69,7 @@ func main() {
 
 	run := &outsideTests{start: time.Now()}
 	run.Cleanup(moto.Stop)
-	b := &bench{sizes: size, t: run, timings: map[job]timing{}}
+	b := &bench{sizes: size, t: run}
 	for _, part := range parts {
 		if slices.Contains(names, part.name) {
 			part.run(b)

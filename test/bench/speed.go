@@ -4,40 +4,47 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 )
 
 // A timing is in seconds.
 type timing struct{ apply, plan float64 }
 
-func median(times []time.Duration) float64 {
-	slices.Sort(times)
-	return (times[(len(times)-1)/2] + times[len(times)/2]).Seconds() / 2
+func applyOf(t timing) float64 { return t.apply }
+func planOf(t timing) float64  { return t.plan }
+
+func sorted(all []timing, of func(timing) float64) []float64 {
+	values := make([]float64, len(all))
+	for i, t := range all {
+		values[i] = of(t)
+	}
+	slices.Sort(values)
+	return values
 }
 
-// time times the jobs in turns, so that a change in the machine's load falls on
-// all of them. A job is timed once for all parts.
+func median(ascending []float64) float64 {
+	return (ascending[(len(ascending)-1)/2] + ascending[len(ascending)/2]) / 2
+}
+
+func (b *bench) once(j job) timing {
+	w := b.workspace(j, os.Symlink)
+	apply := w.apply()
+	calls := len(w.aws.Calls())
+	t := timing{apply.Seconds(), w.plan().Seconds()}
+	b.t.Logf("%s, %d clusters: apply %.2f s with %d calls, plan %.2f s", j.config, j.clusters, t.apply, calls, t.plan)
+	return t
+}
+
+// time times the jobs in turns, so that a change in the machine's speed falls on all of them.
 func (b *bench) time(jobs ...job) []timing {
-	applies, plans := map[job][]time.Duration{}, map[job][]time.Duration{}
+	runs := make([][]timing, len(jobs))
 	for range b.runs {
-		for _, j := range jobs {
-			if _, known := b.timings[j]; known {
-				continue
-			}
-			w := b.workspace(j, os.Symlink)
-			apply := w.apply()
-			calls := len(w.aws.Calls())
-			plan := w.plan()
-			applies[j], plans[j] = append(applies[j], apply), append(plans[j], plan)
-			b.t.Logf("%s, %d clusters: apply %.2f s with %d calls, plan %.2f s", j.config, j.clusters, apply.Seconds(), calls, plan.Seconds())
+		for i, j := range jobs {
+			runs[i] = append(runs[i], b.once(j))
 		}
 	}
 	timings := make([]timing, len(jobs))
-	for i, j := range jobs {
-		if len(applies[j]) > 0 {
-			b.timings[j] = timing{median(applies[j]), median(plans[j])}
-		}
-		timings[i] = b.timings[j]
+	for i := range jobs {
+		timings[i] = timing{median(sorted(runs[i], applyOf)), median(sorted(runs[i], planOf))}
 	}
 	return timings
 }
@@ -60,16 +67,31 @@ func (b *bench) several() {
 	b.faster(fmt.Sprintf("%d clusters", b.many), t[0], t[1], 5)
 }
 
-// scale shows the floor's growth beside ours, which is the CLI's own.
+// scale holds one large fleet against as many clusters in small ones, half of
+// them before it and half after. One short run would catch the machine at one
+// speed, and the large one takes long enough to meet several.
 func (b *bench) scale() {
-	t := b.time(job{ours, b.many}, job{ours, b.most}, job{floor, b.many}, job{floor, b.most})
 	linear := float64(b.most) / float64(b.many)
-	grows := func(what string, from, to, floorGrowth float64) {
-		b.report(fmt.Sprintf("%s, %d clusters", what, b.most), to <= linear*from, fmt.Sprintf("within %g times", linear),
-			"%.2f s: %.1f times that of %d (the floor: %.1f)", to, to/from, b.many, floorGrowth)
+	fleets := max(2, b.most/b.many)
+	var large, growth []timing
+	for range b.runs {
+		var whole, mean timing
+		for i := range fleets {
+			if i == fleets/2 {
+				whole = b.once(job{ours, b.most})
+			}
+			small := b.once(job{ours, b.many})
+			mean = timing{mean.apply + small.apply/float64(fleets), mean.plan + small.plan/float64(fleets)}
+		}
+		large, growth = append(large, whole), append(growth, timing{whole.apply / mean.apply, whole.plan / mean.plan})
 	}
-	grows("Apply", t[0].apply, t[1].apply, t[3].apply/t[2].apply)
-	grows("No-change plan", t[0].plan, t[1].plan, t[3].plan/t[2].plan)
+	grows := func(what string, of func(timing) float64) {
+		factors := sorted(growth, of)
+		b.report(fmt.Sprintf("%s, %d clusters", what, b.most), median(factors) <= linear, fmt.Sprintf("within %g times", linear),
+			"%.2f s: %.1f times that of %d (runs: %.1f to %.1f)", median(sorted(large, of)), median(factors), b.many, factors[0], factors[len(factors)-1])
+	}
+	grows("Apply", applyOf)
+	grows("No-change plan", planOf)
 }
 
 func (b *bench) calls() {
