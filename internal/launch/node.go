@@ -188,9 +188,13 @@ func (n Node) checkConfig() error {
 			return fmt.Errorf("it sets %s, but k3spki configures the tokens; take that out", name)
 		}
 	}
-	for _, name := range []string{"datastore-endpoint", "etcd-s3-secret-key", "etcd-s3-session-token", "vpn-auth"} {
-		if value, set := settings[name]; set && (name != "datastore-endpoint" || k3s.HoldsPassword(fmt.Sprint(value))) {
-			return fmt.Errorf("its %s holds a secret, and anyone who may describe an instance can read user data; have the node fetch that itself", name)
+	const exposed = "its %s holds a secret, and anyone who may describe an instance can read user data; have the node fetch that itself"
+	if k3s.HoldsPassword(fmt.Sprint(settings["datastore-endpoint"])) {
+		return fmt.Errorf(exposed, "datastore-endpoint")
+	}
+	for _, flag := range k3s.CredentialFlags {
+		if _, set := settings[flag.Name]; set {
+			return fmt.Errorf(exposed, flag.Name)
 		}
 	}
 	for _, name := range []string{"server", "cluster-init"} {

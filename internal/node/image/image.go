@@ -115,14 +115,14 @@ func (c *checker) configuration(d identity.Distribution, server bool) {
 	}
 	c.dataDirs = append(c.dataDirs, config.DataDir)
 	for _, flag := range secretFlags {
-		for _, setting := range config.Foreign(flag.name) {
+		for _, setting := range config.Foreign(flag.Name) {
 			if setting.Value != "" {
-				c.note(setting.File, flag.what+", set as "+flag.name)
+				c.note(setting.File, flag.What+", set as "+flag.Name)
 			}
 		}
-		for _, setting := range config.Foreign(flag.name + "-file") {
+		for _, setting := range config.Foreign(flag.Name + "-file") {
 			if info, err := c.disk.Stat(setting.Value); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-				c.note(path.Join("/", setting.Value), flag.what)
+				c.note(path.Join("/", setting.Value), flag.What)
 			}
 		}
 	}

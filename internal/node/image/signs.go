@@ -15,10 +15,7 @@ var dataDirMarkers = []string{
 }
 
 // secretFlags are the settings of k3s and RKE2 whose every value is a secret.
-var secretFlags = []struct{ name, what string }{
-	{"token", "token"}, {"agent-token", "token"}, {"cluster-secret", "token"},
-	{"etcd-s3-secret-key", "S3 credential"}, {"etcd-s3-session-token", "S3 credential"}, {"vpn-auth", "VPN key"},
-}
+var secretFlags = append([]struct{ Name, What string }{{"token", "token"}, {"agent-token", "token"}, {"cluster-secret", "token"}}, k3s.CredentialFlags...)
 
 type sign struct {
 	pattern *regexp.Regexp
