@@ -34,20 +34,25 @@ func (r *Roots) shrinkToFit(at Attempt) bool {
 	return true
 }
 
-func (r *Roots) tooLarge() error {
-	previousRoots := 1
+// retirable is the highest retire_before that the stored record, which r was to follow, takes.
+func (r *Roots) retirable() int {
+	if r.Change.Step == StepRotated {
+		return r.RootGeneration
+	}
+	generation := 1
 	for _, a := range r.authorities {
 		for _, e := range a.entries {
 			if e.role != roleSigner && e.until < r.Generation-1 {
-				previousRoots = max(previousRoots, e.until+1)
+				generation = max(generation, e.until+1)
 			}
 		}
 	}
-	if r.Change.Step == StepRotated {
-		previousRoots = r.RootGeneration
-	}
+	return generation
+}
+
+func (r *Roots) tooLarge() error {
 	var fix string
-	switch {
+	switch previousRoots := r.retirable(); {
 	case previousRoots > r.RetireBefore:
 		fix = fmt.Sprintf("Once every node has left the old roots, set retire_before = %d.", previousRoots)
 	case r.Change.Step == StepRotated:
