@@ -64,6 +64,22 @@ func TestImportNeverOverwritesAndFinishesWhatItBegan(t *testing.T) {
 	s.install("server")
 }
 
+func TestAServerFollowsAnImportAfterALoss(t *testing.T) {
+	s, root := emptySite(t), foreignServer(t, pkitest.Default, "marker-agent")
+	s.want(0, "import --root "+root)
+	s.want(0, "install --role server --root "+root)
+	before := snapshot(t, filepath.Join(root, serverDir))
+	if err := os.Remove(s.secret("service-keys")); err != nil {
+		t.Fatal(err)
+	}
+	s.want(0, "import --root "+root, "stored prod/service-keys")
+	s.want(0, "install --root "+root, "starts with what it has", "--new-lineage")
+	s.want(0, "install --new-lineage --root "+root, "node.json")
+	if s.want(0, "install --new-lineage --root "+root, "nothing to change"); !maps.Equal(before, snapshot(t, filepath.Join(root, serverDir))) {
+		t.Error("the server's data changed")
+	}
+}
+
 func TestAgentsNeverGetTheServersPassword(t *testing.T) {
 	s, root := emptySite(t), foreignServer(t, pkitest.Default, "")
 	s.want(0, "import --root "+root, "a separate password for agents")

@@ -90,6 +90,7 @@ cluster already starts with what it has.`,
 	addChoice(cmd, &a.role, "role", "what this node is", identity.Roles())
 	cmd.Flags().StringVar(&join, "join", "", "join the servers at this `URL`, with the CA and passwords that they have now")
 	cmd.Flags().IntVar(&installer.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
+	cmd.Flags().BoolVar(&installer.NewLineage, "new-lineage", false, "accept secrets that were made anew, as by import after a loss")
 	applyEtcdFlags = addEtcdFlags(cmd)
 	applyFounderFlags = addFounderFlags(cmd, &installer)
 	addTimeout(cmd, &installer.Timeout)

@@ -127,6 +127,28 @@ func TestANodeNeverGoesBackOrSideways(t *testing.T) {
 	s.want(exitFailure, "install --root "+root, "another identity")
 }
 
+func TestANewLineageIsAcceptedOnRequest(t *testing.T) {
+	s, other := newSite(t, identity.K3s), newSite(t, identity.K3s)
+	old := read("/", s.secret("agent-token"))
+	s.applyAll(identity.K3s, 2)
+	root := t.TempDir()
+	s.want(0, "install --role agent --data-dir /data/k3s --root "+root)
+	before := snapshot(t, root)
+
+	write(t, "/", map[string]string{s.secret("agent-token"): old})
+	s.want(exitFailure, "install --new-lineage --timeout 2s --root "+root, "has seen 2")
+	write(t, "/", map[string]string{s.secret("agent-token"): read("/", other.secret("agent-token"))})
+	s.want(exitFailure, "install --root "+root, "--new-lineage")
+	if s.want(0, "install --new-lineage --dry-run --root "+root, "token"); !maps.Equal(before, snapshot(t, root)) {
+		t.Error("something was written")
+	}
+	s.want(0, "install --new-lineage --root "+root, "token")
+	s.want(0, "install --root "+root, "nothing to change")
+	if !strings.Contains(read(root, dropIn), "\ndata-dir: /data/k3s\n") {
+		t.Errorf("a recorded setting was lost:\n%s", read(root, dropIn))
+	}
+}
+
 func TestTheDataDirectoryReachesK3s(t *testing.T) {
 	s, given, configured := newSite(t, identity.K3s), t.TempDir(), t.TempDir()
 	s.want(0, "install --role server --data-dir /data/k3s --root "+given, "data/k3s/server/tls/service.key")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/etcd"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/journal"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
@@ -133,7 +134,7 @@ func (a *app) watch(ctx context.Context, l *loop.Loop, metricsAddress string) er
 }
 
 // reinstallable opens its node again when install records other settings, as it
-// does when a cluster that was only being renewed is adopted.
+// does when a cluster that was only being renewed is adopted, or another lineage.
 type reinstallable struct {
 	profile func() (profile.Profile, error)
 	open    func() (loop.Node, error)
@@ -144,7 +145,10 @@ type reinstallable struct {
 
 func (r *reinstallable) Look(ctx context.Context) (loop.Outlook, error) {
 	p, err := r.profile()
-	if p.Seen = nil; err == nil && (r.node == nil || !reflect.DeepEqual(p, r.last)) {
+	for kind, mark := range p.Seen {
+		p.Seen[kind] = identity.Mark{Lineage: mark.Lineage}
+	}
+	if err == nil && (r.node == nil || !reflect.DeepEqual(p, r.last)) {
 		var node loop.Node
 		if node, err = r.open(); err == nil {
 			r.node, r.last = node, p

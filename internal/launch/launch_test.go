@@ -80,6 +80,8 @@ func TestWarnings(t *testing.T) {
 		{"", func(n *Node) {
 			n.Config, n.ElectFounder, n.JoinURL = "cluster-init: true\nserver: https://a", false, ""
 		}},
+		{"Leave elect_founder out", func(n *Node) { n.Config, n.ElectFounder = "datastore-endpoint: https://etcd:2379", true }},
+		{"", func(n *Node) { n.Config, n.ElectFounder = "datastore-endpoint: https://etcd:2379", false }},
 		{"", args("--data-dir", "/data", "--timeout=5m", "--calico", "--trust-os=false", "--owner", "--odd")},
 		{`no flag "--token"`, args("--timeout", "5m", "--token=sesame")},
 		{"install_args[1] is neither", args("--calico", "sesame")},

@@ -20,9 +20,15 @@ func (n Node) Warnings() []identity.Notice {
 			"join_url has port 6443, which is the Kubernetes API's. Unless a load balancer forwards it to 9345, no node can join there; use port 9345.")
 	}
 	var config struct {
-		ClusterInit bool `yaml:"cluster-init"`
+		ClusterInit bool   `yaml:"cluster-init"`
+		Datastore   string `yaml:"datastore-endpoint"`
 	}
-	if yaml.Unmarshal([]byte(n.Config), &config) == nil && config.ClusterInit && n.JoinURL != "" {
+	readable := yaml.Unmarshal([]byte(n.Config), &config) == nil
+	if readable && config.Datastore != "" && n.ElectFounder {
+		add("An external datastore needs no founder",
+			"config sets datastore-endpoint, so these servers hold no election. Leave elect_founder out, and their policy allows no write to the store.")
+	}
+	if readable && config.ClusterInit && n.JoinURL != "" {
 		add("These servers do not found a cluster",
 			"With join_url, a server waits for a cluster to join although config sets cluster-init. To have one of them found it, set elect_founder in place of cluster-init.")
 	}
@@ -38,9 +44,9 @@ func InstallFlags() map[string]bool {
 	return map[string]bool{
 		"assume-role": true, "calico": false, "certificate": true, "cluster": true, "data-dir": true, "datastore-endpoint": true,
 		"dry-run": false, "elect-founder": false, "endpoint": true, "founder-timeout": true, "group": true, "join": true,
-		"log-format": true, "name-prefix": true, "node-name": true, "owner": true, "per-host-names": false, "profile": true,
-		"region": true, "role": true, "root": true, "san": true, "store": true, "timeout": true, "token-generation": true,
-		"trust-os": false, "validity": true,
+		"log-format": true, "name-prefix": true, "new-lineage": false, "node-name": true, "owner": true, "per-host-names": false,
+		"profile": true, "region": true, "role": true, "root": true, "san": true, "store": true, "timeout": true,
+		"token-generation": true, "trust-os": false, "validity": true,
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
@@ -41,7 +40,9 @@ type Fetcher struct {
 	Ledger *ledger.Ledger
 	// Seen has the newest records that the node has acted on.
 	Seen map[identity.Kind]identity.Mark
-	Log  *slog.Logger
+	// NewLineage accepts a record of another lineage than the one in Seen.
+	NewLineage bool
+	Log        *slog.Logger
 	// Check, if set, sees the CAs as soon as they are read. Its error ends the wait for the other records.
 	Check func(*identity.Trust) error
 }
@@ -118,8 +119,10 @@ func (f Fetcher) read(ctx context.Context, kind identity.Kind) (identity.Record,
 	}
 	switch seen, now := f.Seen[kind], record.Head(); {
 	case seen.Lineage != "" && seen.Lineage != now.Lineage:
-		return nil, fmt.Errorf("secret %q holds another identity (lineage %.40s) than the one this node was given (%s); restore the secret, or delete %s (for an etcd role, %s) if this node is meant to start afresh",
-			f.Ledger.Name(kind), now.Lineage, seen.Lineage, profile.Path, profile.EtcdPath)
+		if !f.NewLineage {
+			return nil, fmt.Errorf("secret %q holds another identity (lineage %.40s) than the one this node was given (%s); restore the secret, or run `k3spki install --new-lineage` if it was made anew on purpose",
+				f.Ledger.Name(kind), now.Lineage, seen.Lineage)
+		}
 	case now.Serial < seen.Serial:
 		return nil, fmt.Errorf("%w: secret %q is at serial %d and this node has seen %d; if it was rolled back, `terraform apply` restores it",
 			ErrStale, f.Ledger.Name(kind), now.Serial, seen.Serial)

@@ -26,6 +26,8 @@ type Installer struct {
 	Profile profile.Profile
 	// TokenGeneration picks an earlier server password, to restore a snapshot. 0 is the current one.
 	TokenGeneration int
+	// NewLineage accepts records that were made anew since the last install.
+	NewLineage bool
 	// FounderTerm is how long this server gets to come up, if it is elected to found the cluster.
 	FounderTerm time.Duration
 	// Timeout bounds all waiting.
@@ -88,13 +90,14 @@ func (i Installer) Run(ctx context.Context) (Result, error) {
 // fetch returns no material and no error if the store fails a node that is
 // part of its cluster already: the store's outage must not become the cluster's.
 func (i Installer) fetch(ctx context.Context) (fetch.Material, error) {
-	established := i.TokenGeneration == 0 && i.established() && !i.holdsClaim()
+	established := i.TokenGeneration == 0 && !i.NewLineage && i.established() && !i.holdsClaim()
 	if established {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, restartPatience)
 		defer cancel()
 	}
-	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, Log: i.Log, Check: i.checkRole}.Await(ctx, i.Profile.Role.Reads(i.Profile.Etcd.Certificates...)...)
+	material, err := fetch.Fetcher{Ledger: i.Ledger, Seen: i.Profile.Seen, NewLineage: i.NewLineage, Log: i.Log, Check: i.checkRole}.
+		Await(ctx, i.Profile.Role.Reads(i.Profile.Etcd.Certificates...)...)
 	if err != nil && established {
 		i.Log.Warn("the store cannot be used, so this node starts with what it has", "reason", err)
 		return fetch.Material{}, nil

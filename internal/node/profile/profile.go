@@ -54,7 +54,7 @@ func load(h host.Host, name string) (Profile, error) {
 	}
 	var loaded Profile
 	if err := json.Unmarshal([]byte(strings.TrimPrefix(text, "\ufeff")), &loaded); err != nil {
-		return Profile{}, fmt.Errorf("%s is damaged (%w); delete it and run `k3spki install` again", h.Path(name), err)
+		return Profile{}, fmt.Errorf("%s is damaged (%w); delete it and run `k3spki install` again, with all the flags that it first had", h.Path(name), err)
 	}
 	return loaded, nil
 }
