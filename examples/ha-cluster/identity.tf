@@ -2,11 +2,13 @@ resource "k3spki_cluster_ca" "this" {
   cluster         = var.cluster
   generation      = var.generations.ca
   root_generation = var.generations.roots
+  retire_before   = var.retire_before.ca
 }
 
 resource "k3spki_service_keys" "this" {
-  cluster    = var.cluster
-  generation = var.generations.service_keys
+  cluster       = var.cluster
+  generation    = var.generations.service_keys
+  retire_before = var.retire_before.service_keys
 }
 
 resource "k3spki_server_token" "this" {

@@ -61,13 +61,22 @@ variable "agents" {
 }
 
 variable "generations" {
-  description = "Raise one of these by one to rotate it. No machine is replaced."
+  description = "Raise one of these by one to rotate it. For new roots, raise ca and set roots to the same number. No machine is replaced."
   type = object({
     ca           = optional(number, 1)
     roots        = optional(number, 1)
     service_keys = optional(number, 1)
     server_token = optional(number, 1)
     agent_token  = optional(number, 1)
+  })
+  default = {}
+}
+
+variable "retire_before" {
+  description = "Generations below these are no longer trusted. Raise ca as far as generations.roots, in a later apply."
+  type = object({
+    ca           = optional(number, 1)
+    service_keys = optional(number, 1)
   })
   default = {}
 }

@@ -122,4 +122,8 @@ func TestHAClusterExample(t *testing.T) {
 	if got := gaps.refreshes(); !slices.Equal(got, []string{"prod-agent", "prod-server"}) || w.Outputs().String("ca_hash") == first["k3spki_cluster_ca.this"].String("ca_hash") {
 		t.Errorf("these groups were refreshed: %v; want each once, and new roots", got)
 	}
+
+	// So does a retirement.
+	w.WriteFile("retire.auto.tfvars", "retire_before = { ca = 2, service_keys = 2 }\n")
+	changes(w.Plan(), "k3spki_cluster_ca.this", "k3spki_service_keys.this")
 }
