@@ -16,7 +16,7 @@ func (d *decider) rotate() Decision {
 		return Decision{}
 	case !d.Store.covers(d.record.Serials):
 		d.problem = "its reading of the store is older than another server's"
-		decision := waiting("another server has read newer records from the store; if the store was rolled back, `terraform apply` restores it")
+		decision := waiting("the cluster has newer records than this node last read from the store; if that lasts, the store was rolled back, and `terraform apply` restores it")
 		decision.Refresh = true
 		return decision
 	case d.Store.Foreign != "":

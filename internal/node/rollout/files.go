@@ -108,7 +108,7 @@ func (d *decider) rotateFiles() Decision {
 	f := d.Files
 	for _, peer := range d.Cluster.Peers {
 		if peer.Report != nil && !f.covers(peer.Report.Serials) {
-			decision := waiting("server %s has read newer records from the store; if the store was rolled back, `terraform apply` restores it", peer.Name)
+			decision := waiting("server %s has read newer records from the store; if that lasts, the store was rolled back, and `terraform apply` restores it", peer.Name)
 			decision.Refresh = true
 			return decision
 		}

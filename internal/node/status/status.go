@@ -173,8 +173,10 @@ func relative(t, now time.Time) string {
 		span = fmt.Sprintf("%dd", d/pki.Day)
 	case d >= 2*time.Hour:
 		span = fmt.Sprintf("%dh", d/time.Hour)
-	default:
+	case d >= 2*time.Minute:
 		span = fmt.Sprintf("%dm", d/time.Minute)
+	default:
+		span = fmt.Sprintf("%ds", d/time.Second)
 	}
 	if t.Before(now) {
 		return span + " ago"
