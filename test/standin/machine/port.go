@@ -27,7 +27,10 @@ type port struct {
 }
 
 func listen(address string) (*port, error) {
-	l, err := net.Listen("tcp", address)
+	// Go prefers Multipath TCP, whose sockets take no filter.
+	var config net.ListenConfig
+	config.SetMultipathTCP(false)
+	l, err := config.Listen(context.Background(), "tcp", address)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +56,9 @@ func (p *port) Accept() (net.Conn, error) {
 
 // shut takes no new connection, and returns once the backlog is accepted.
 func (p *port) shut() {
-	ignoreNewConnections(p.TCPListener)
+	if err := ignoreNewConnections(p.TCPListener); err != nil {
+		log.Printf("Closing %s may reset a connection: %v", p.Addr(), err)
+	}
 	p.closing.Store(true)
 	<-p.closed
 }

@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"net"
 
 	"golang.org/x/sys/unix"
@@ -8,7 +9,7 @@ import (
 
 // ignoreNewConnections makes the listener drop SYN segments. Their senders try
 // again a second later, by which time the closed port refuses them.
-func ignoreNewConnections(l *net.TCPListener) {
+func ignoreNewConnections(l *net.TCPListener) error {
 	const flagsOffset, syn = 13, 0x02
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: flagsOffset},
@@ -16,10 +17,14 @@ func ignoreNewConnections(l *net.TCPListener) {
 		{Code: unix.BPF_RET | unix.BPF_K, K: 0},
 		{Code: unix.BPF_RET | unix.BPF_K, K: 1<<32 - 1},
 	}
-	if raw, err := l.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			program := unix.SockFprog{Len: 4, Filter: &filter[0]}
-			_ = unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &program)
-		})
+	raw, err := l.SyscallConn()
+	if err != nil {
+		return err
 	}
+	var attachErr error
+	err = raw.Control(func(fd uintptr) {
+		program := unix.SockFprog{Len: 4, Filter: &filter[0]}
+		attachErr = unix.SetsockoptSockFprog(int(fd), unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &program)
+	})
+	return errors.Join(err, attachErr)
 }

@@ -2,6 +2,9 @@
 
 package machine
 
-import "net"
+import (
+	"errors"
+	"net"
+)
 
-func ignoreNewConnections(*net.TCPListener) {}
+func ignoreNewConnections(*net.TCPListener) error { return errors.ErrUnsupported }
