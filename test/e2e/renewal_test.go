@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,6 +89,31 @@ func TestK0sRenewsUnderACompanyCA(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The leaves fall due in the default part of their life.
+func TestRKE2Renews(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, cluster.Options{Distribution: "rke2", Token: "password", Env: []string{"STANDIN_RENEWAL_WINDOW=1s"}})
+	s.Up(1, 1, func(n *cluster.Node) { n.ServiceEnv = []string{"STANDIN_LEAF_LIFETIME=2m"} })
+	for i, leaf := range []string{"server/tls/serving-kube-apiserver", "agent/client-kubelet"} {
+		n := s.Nodes()[i]
+		rig.EventuallyWithin(t, convergence, n.Name+" to be due", func() error {
+			if result := rig.Run(t, s.command(n, "status")); !strings.Contains(result.Stdout, "next: restart") {
+				return fmt.Errorf("it is not:\n%s", result)
+			}
+			return nil
+		})
+		n.ServiceEnv = nil
+		s.sync(n, 0)
+		certs, err := kube.ParseCerts(kube.MustReadPair(t, n.DataPath(leaf)).Cert)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if left := time.Until(certs[0].NotAfter); left < time.Hour || n.Starts() != 2 {
+			t.Errorf("%s has started %d times, and %s has %s left", n.Name, n.Starts(), leaf, left)
+		}
+	}
 }
 
 func TestAnExpiredClusterRecoversWithItsAPIDown(t *testing.T) {

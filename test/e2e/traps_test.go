@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,7 @@ func TestTheRunbookForALeak(t *testing.T) {
 	s.watchWith(server, "--grace", "24h", "--maintenance-window", closedWindow())
 	s.watch(agent)
 	old := s.Credentials()
+	oldKubelet := kube.MustReadPair(t, agent.DataPath("agent/client-kubelet"))
 	oldEtcd := filepath.Join(t.TempDir(), "client")
 	if err := kube.MustReadPair(t, server.DataPath("server/tls/etcd/client")).Write(oldEtcd); err != nil {
 		t.Fatal(err)
@@ -50,11 +52,15 @@ func TestTheRunbookForALeak(t *testing.T) {
 	s.restartTwice()
 	s.refuse("server", oldServer)
 	s.refuse("node", oldAgent)
-	for name, client := range map[string]kube.Client{"token": old.Pod, "certificate": old.Person} {
+	for name, client := range map[string]kube.Client{"token": old.Pod, "certificate": old.Person, "kubelet's certificate": old.Person.WithCert(oldKubelet)} {
 		client.Roots = s.Admin().Roots
 		if _, err := client.WhoAmI(t.Context()); kube.Code(err) != http.StatusUnauthorized {
 			t.Errorf("a leaked %s gets %v", name, err)
 		}
+	}
+	// This is why the runbook ends with replacing a node whose disk leaked.
+	if now := kube.MustReadPair(t, agent.DataPath("agent/client-kubelet")); bytes.Equal(now.Cert, oldKubelet.Cert) || !bytes.Equal(now.Key, oldKubelet.Key) {
+		t.Error("the kubelet should have a new certificate for the same key")
 	}
 	etcd := kube.EtcdClient{URLs: []string{"https://" + server.Address(cluster.EtcdPort)}, TLS: kube.EtcdClientTLS(server.DataPath("server/tls"))}
 	if err := etcd.Ping(t.Context()); err != nil {

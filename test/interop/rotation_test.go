@@ -89,8 +89,15 @@ func TestNoRotationFailsARequest(t *testing.T) {
 		s.apply(t, g)
 		dirs = append(dirs, s.install(t))
 	}
-	t.Run("plain", func(t *testing.T) { checkOverlap(t, dirs[0], dirs[1]) })
-	t.Run("root", func(t *testing.T) { checkOverlap(t, dirs[1], dirs[2]) })
+	for i, name := range []string{"plain", "root"} {
+		t.Run(name, func(t *testing.T) {
+			o := checkOverlap(t, dirs[i], dirs[i+1])
+			// The runbooks state this limit of the CSR API.
+			chainless := kubelet(t, dirs[i+1]).WithoutChain()
+			wantUnauthorized(t, "a new certificate without its chain, before the restart", o.old.Anonymous(t).WithCert(chainless))
+			wantUser(t, "the same after the restart", o.next.Anonymous(t).WithCert(chainless), "system:node:a")
+		})
+	}
 	t.Run("retire", func(t *testing.T) { checkRetirement(t, dirs[1], dirs[2], dirs[3]) })
 }
 

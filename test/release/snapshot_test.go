@@ -48,6 +48,13 @@ func TestSnapshot(t *testing.T) {
 	}
 	checkUnits(t, "systemd", filepath.Join(unpacked, "systemd"), filepath.Join(installed, "usr/lib/systemd/system"))
 	checkUnits(t, "openrc", filepath.Join(unpacked, "openrc"), filepath.Join(installed, "usr/share/k3spki/openrc"))
+	// An rpm's header lists its directories and its files' names as plain strings.
+	rpm := read(t, dist, node+".rpm")
+	for _, name := range []string{"/usr/bin/", "/usr/lib/systemd/system/", "k3spki-sync.service", "k3spki-install.conf", "/usr/share/k3spki/openrc/", "k3spki-gate", "k3spki-sync"} {
+		if !bytes.Contains(rpm, []byte(name+"\x00")) {
+			t.Errorf("the rpm does not list %s", name)
+		}
+	}
 
 	for _, host := range registries {
 		mirror := filepath.Join(u.home, ".terraform.d", "plugins", host, "k3spki", "k3spki")
