@@ -133,8 +133,8 @@ func (a *app) watch(ctx context.Context, l *loop.Loop, metricsAddress string) er
 	return nil
 }
 
-// reinstallable opens its node again when install records other settings, as it
-// does when a cluster that was only being renewed is adopted, or another lineage.
+// reinstallable opens its node again when install records another lineage or other
+// settings, as it does when a cluster that was only being renewed is adopted.
 type reinstallable struct {
 	profile func() (profile.Profile, error)
 	open    func() (loop.Node, error)
@@ -145,6 +145,7 @@ type reinstallable struct {
 
 func (r *reinstallable) Look(ctx context.Context) (loop.Outlook, error) {
 	p, err := r.profile()
+	// The serials do not count: the open node raises them itself.
 	for kind, mark := range p.Seen {
 		p.Seen[kind] = identity.Mark{Lineage: mark.Lineage}
 	}
