@@ -31,6 +31,9 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
+// Scheme is the address of this store. It takes no argument.
+const Scheme = "secretsmanager"
+
 // Config says where the secrets are and how to reach them. Whatever is empty
 // comes from AWS's usual environment variables and files.
 type Config struct {

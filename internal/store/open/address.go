@@ -1,0 +1,95 @@
+package open
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/store/dir"
+)
+
+// An address is a spec that has been checked against the table of back ends.
+type address struct {
+	backend  backend
+	argument string
+}
+
+// Absolute checks an address and returns it in the form that means the same
+// from any working directory. An empty address stays empty, so that a caller
+// can still tell that none was given.
+func Absolute(spec string) (string, error) {
+	addr, err := parse(spec)
+	if err != nil {
+		return "", err
+	}
+	if addr.backend.absolute == nil {
+		return spec, nil
+	}
+	argument, err := addr.backend.absolute(addr.argument)
+	if err != nil {
+		return "", err
+	}
+	return addr.backend.scheme + ":" + argument, nil
+}
+
+// Directory checks an address and returns the path of a directory store, or ""
+// for any other kind of store.
+func Directory(spec string) (string, error) {
+	addr, err := parse(spec)
+	if err != nil {
+		return "", err
+	}
+	if addr.backend.scheme != dir.Scheme {
+		return "", nil
+	}
+	return addr.argument, nil
+}
+
+func parse(spec string) (address, error) {
+	for _, b := range backends {
+		argument, ok := b.match(cmp.Or(spec, DefaultSpec))
+		if !ok {
+			continue
+		}
+		if b.expand == nil {
+			return address{backend: b, argument: argument}, nil
+		}
+		expanded, err := b.expand(argument)
+		if err != nil {
+			return address{}, fmt.Errorf("store %q: %w", spec, err)
+		}
+		return address{backend: b, argument: expanded}, nil
+	}
+	return address{}, fmt.Errorf("%q is not a store: use %s", spec, choices())
+}
+
+// match reports whether spec is an address of b, and returns its argument.
+func (b backend) match(spec string) (argument string, ok bool) {
+	if b.placeholder == "" {
+		return "", spec == b.scheme
+	}
+	argument, ok = strings.CutPrefix(spec, b.scheme+":")
+	return argument, ok && argument != ""
+}
+
+// choices lists the forms that an address can take, for an error message.
+func choices() string {
+	var forms []string
+	for _, b := range backends {
+		forms = append(forms, b.usage())
+	}
+	return strings.Join(forms, ", or ")
+}
+
+// usage describes b's address, as in `"file:PATH" for a directory`.
+func (b backend) usage() string {
+	form := b.scheme
+	if b.placeholder != "" {
+		form += ":" + b.placeholder
+	}
+	if b.purpose == "" {
+		return strconv.Quote(form)
+	}
+	return strconv.Quote(form) + " for " + b.purpose
+}
