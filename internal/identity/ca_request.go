@@ -20,7 +20,7 @@ type CARequest struct {
 	Cluster    string
 	Owner      string
 	Generation int
-	// Distribution may be empty, for that of the stored record, or else K3s.
+	// Distribution may be empty, for that of the stored record, or else DefaultDistribution.
 	Distribution   Distribution
 	RootGeneration int
 	RetireBefore   int
@@ -48,7 +48,10 @@ func (q CARequest) Target() Target {
 }
 
 func (q CARequest) first(at Attempt) (Primary, error) {
-	q.Distribution = cmp.Or(q.Distribution, K3s)
+	q.Distribution = cmp.Or(q.Distribution, DefaultDistribution)
+	if _, err := ParseDistribution(string(q.Distribution)); err != nil {
+		return nil, Refuse("distribution", "Unknown distribution", "%s.", sentence(err))
+	}
 	if q.RootGeneration != 1 {
 		return nil, Refuse("root_generation", "No such root generation", "A new cluster's roots are made in generation 1. Remove root_generation.")
 	}
@@ -93,11 +96,14 @@ func (q CARequest) successor(stored Primary, at Attempt) (Primary, error) {
 
 // CheckRotatable refuses any rotation on a distribution that cannot take one.
 func CheckRotatable(cluster string, d Distribution) error {
-	if d != K3os {
+	if _, err := ParseDistribution(string(d)); err != nil {
+		return err
+	}
+	if d.Shape().Rotatable {
 		return nil
 	}
-	return Refuse("generation", "k3os cannot take a rotation",
-		"Cluster %q runs k3os, whose k3s has neither `certificate rotate-ca` nor `token rotate`: servers given new material would stop starting. Keep the generation, or move the workloads to a new cluster.", cluster)
+	return Refuse("generation", fmt.Sprintf("%s cannot take a rotation", d),
+		"Cluster %q runs %s, whose k3s has neither `certificate rotate-ca` nor `token rotate`: servers given new material would stop starting. Keep the generation, or move the workloads to a new cluster.", cluster, d)
 }
 
 // check compares the settings that describe a stored record with that record.

@@ -44,7 +44,7 @@ func (q CARequest) build(next *Roots, at Attempt, makeOne func(Purpose) (authori
 
 // seal records the hash and the signer of a new generation.
 func (r *Roots) seal(now time.Time) error {
-	first := r.authorities[r.Distribution.Purposes()[0]]
+	first := r.authorities[r.Distribution.firstPurpose()]
 	hash, err := pki.CAHash(first.bundle(r.RetireBefore), now)
 	if err != nil {
 		return err

@@ -83,8 +83,8 @@ func (c *CA) Credential(q CredentialRequest, now time.Time) (Credential, error) 
 	if err := q.Validate(); err != nil {
 		return Credential{}, err
 	}
-	if c.Distribution == Etcd {
-		return Credential{}, Refuse("cluster", "Not a Kubernetes cluster", "Cluster %q is a standalone etcd, which takes no kubeconfig. Name the Kubernetes cluster.", c.Cluster)
+	if !c.Distribution.Shape().Kubernetes {
+		return Credential{}, Refuse("cluster", "Not a Kubernetes cluster", "Cluster %q is a standalone %s, which takes no kubeconfig. Name the Kubernetes cluster.", c.Cluster, c.Distribution)
 	}
 	key, text, err := pki.NewKey(pki.ECDSAP256)
 	if err != nil {

@@ -17,8 +17,8 @@ const (
 	Etcd Distribution = "etcd"
 )
 
-// Distributions lists every Distribution.
-func Distributions() []Distribution { return []Distribution{K3s, RKE2, K3os, K0s, Etcd} }
+// DefaultDistribution is that of a new cluster whose configuration names none.
+const DefaultDistribution = K3s
 
 // ParseDistribution checks a distribution's name.
 func ParseDistribution(name string) (Distribution, error) {
@@ -42,50 +42,46 @@ const (
 )
 
 // Purposes lists every Purpose.
-func Purposes() []Purpose { return append(K3s.Purposes(), PurposeEtcd) }
-
-// Purposes lists d's CAs. The first is the one that clients verify servers with.
-func (d Distribution) Purposes() []Purpose {
-	switch d {
-	case K0s:
-		return []Purpose{PurposeServer, PurposeRequestHeader, PurposeEtcd}
-	case Etcd:
-		return []Purpose{PurposeEtcd}
-	default:
-		return []Purpose{PurposeServer, PurposeClient, PurposeRequestHeader, PurposeEtcdServer, PurposeEtcdPeer}
-	}
+func Purposes() []Purpose {
+	return collectFromShapes(func(shape Shape) []Purpose { return shape.Purposes })
 }
 
-// Resolve returns the CA of d that does p's work. On k0s, for one, the server
-// CA signs clients too.
-func (d Distribution) Resolve(p Purpose) (Purpose, error) {
-	has := d.Purposes()
-	switch {
-	case slices.Contains(has, p):
-		return p, nil
-	case d == K0s && p == PurposeClient:
-		return PurposeServer, nil
-	case slices.Contains(has, PurposeEtcd) && (p == PurposeEtcdServer || p == PurposeEtcdPeer):
-		return PurposeEtcd, nil
+// Purposes lists d's CAs. The first is the one that clients verify servers with.
+func (d Distribution) Purposes() []Purpose { return d.Shape().Purposes }
+
+// firstPurpose names the CA that clients verify servers with. It is empty for
+// an unknown distribution.
+func (d Distribution) firstPurpose() Purpose {
+	purposes := d.Purposes()
+	if len(purposes) == 0 {
+		return ""
 	}
-	return "", fmt.Errorf("%s has no %.40q CA; use one of %v", d, p, has)
+	return purposes[0]
+}
+
+// Resolve returns the CA of d that does p's work. On k0s, for example, the
+// server CA signs clients too.
+func (d Distribution) Resolve(p Purpose) (Purpose, error) {
+	shape := d.Shape()
+	if slices.Contains(shape.Purposes, p) {
+		return p, nil
+	}
+	if alias, ok := shape.Aliases[p]; ok {
+		return alias, nil
+	}
+	return "", fmt.Errorf("%s has no %.40q CA; use one of %v", d, p, shape.Purposes)
 }
 
 // TakesChains reports whether d accepts more than one certificate in a CA file.
-func (d Distribution) TakesChains() bool { return d != K0s && d != K3os }
+func (d Distribution) TakesChains() bool { return d.Shape().Chains }
 
 // caName is the common name of a new CA certificate. k3s ignores a
-// cross-certificate whose subject equals its issuer's, so names never repeat.
-// k0s renews only the leaves of CAs that bear its own three names.
+// cross-certificate whose subject equals its issuer's, so names never repeat
+// unless the distribution demands fixed ones.
 func (d Distribution) caName(p Purpose, tier string, generation int) string {
-	if d == K0s {
-		return map[Purpose]string{
-			PurposeServer: "kubernetes-ca", PurposeRequestHeader: "kubernetes-front-proxy-ca", PurposeEtcd: "etcd-ca",
-		}[p]
+	shape := d.Shape()
+	if name, ok := shape.FixedCANames[p]; ok {
+		return name
 	}
-	name := string(d) + "-" + string(p)
-	if d == Etcd {
-		name = string(p)
-	}
-	return fmt.Sprintf("%s-%s@%d-%s", name, tier, generation, randomText()[:6])
+	return fmt.Sprintf("%s%s-%s@%d-%s", shape.CANamePrefix, p, tier, generation, randomText()[:6])
 }

@@ -13,6 +13,9 @@ import (
 // ImportCAs makes generation 1 from a running cluster's CA files, byte for
 // byte. Check each pair with CheckCAPair first to name a file that is at fault.
 func ImportCAs(cluster string, distribution Distribution, bundles map[Purpose]string, keys map[Purpose]pki.Secret, now time.Time) (*Roots, error) {
+	if _, err := ParseDistribution(string(distribution)); err != nil {
+		return nil, err
+	}
 	roots := &Roots{
 		Header:      firstHeader(Target{Kind: KindRoots, Cluster: cluster}, StepImported, now),
 		Lineup:      Lineup{Distribution: distribution, RootGeneration: 1, RetireBefore: 1},
@@ -104,9 +107,8 @@ func Reimport(stored, found Primary, now time.Time) (Primary, error) {
 	switch found := found.(type) {
 	case *Roots:
 		old, ok := stored.(*Roots)
-		// k0s's controllers need share no CA but the first.
 		same = ok && old.Distribution == found.Distribution && slices.Contains(old.Signers, found.Signers[0]) &&
-			(old.Generation > 1 || old.Distribution == K0s || maps.Equal(old.Trust().Fingerprints(), found.Trust().Fingerprints()))
+			(old.Generation > 1 || old.Distribution.Shape().SharesOnlyFirstCA || maps.Equal(old.Trust().Fingerprints(), found.Trust().Fingerprints()))
 	case *ServiceKeys:
 		old, ok := stored.(*ServiceKeys)
 		signer, err := found.Signer()

@@ -11,54 +11,6 @@ import (
 	"time"
 )
 
-// Kind is a kind of record, and the name of its secret under the cluster.
-type Kind string
-
-// The records of a cluster. KindCA and KindTrust are derived from KindRoots.
-const (
-	KindRoots       Kind = "roots"
-	KindCA          Kind = "ca"
-	KindTrust       Kind = "trust"
-	KindServiceKeys Kind = "service-keys"
-	KindServerToken Kind = "server-token"
-	KindAgentToken  Kind = "agent-token"
-)
-
-// KindFounder names the secret that says which server founded the cluster. It is
-// optional, holds no Record, and is the only one that a node writes.
-const KindFounder Kind = "founder"
-
-// KindCertificates is the class of a cluster's named certificates. No secret has this kind itself.
-const KindCertificates Kind = "certificates"
-
-// CertificateKind is the Kind of the certificate called name.
-func CertificateKind(name string) Kind { return KindCertificates + "/" + Kind(name) }
-
-// Class is k less the name, for a kind of which a cluster has many.
-func (k Kind) Class() Kind {
-	class, _, _ := strings.Cut(string(k), "/")
-	return Kind(class)
-}
-
-// Name undoes CertificateKind. It is empty for a kind of which a cluster has one.
-func (k Kind) Name() string {
-	_, name, _ := strings.Cut(string(k), "/")
-	return name
-}
-
-// Kinds lists the records that every cluster has.
-func Kinds() []Kind {
-	return []Kind{KindRoots, KindCA, KindTrust, KindServiceKeys, KindServerToken, KindAgentToken}
-}
-
-// Family lists the records that one resource writes: k, then those derived from it.
-func (k Kind) Family() []Kind {
-	if k == KindRoots {
-		return []Kind{KindRoots, KindCA, KindTrust}
-	}
-	return []Kind{k}
-}
-
 // Mark places a record in its history.
 type Mark struct {
 	// Lineage is random, and shared by everything that descends from one first generation.

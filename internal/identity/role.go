@@ -3,6 +3,7 @@ package identity
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Role is what a node does in its cluster.
@@ -16,15 +17,34 @@ const (
 	RoleEtcdClient Role = "etcd-client"
 )
 
+// roleReads lists the records that a node of each role reads, apart from named
+// certificates.
+//
+//exhaustive:enforce
+var roleReads = map[Role][]Kind{
+	RoleServer:     {KindCA, KindServiceKeys, KindServerToken, KindAgentToken},
+	RoleAgent:      {KindTrust, KindAgentToken},
+	RoleEtcd:       {KindCA},
+	RoleEtcdClient: {KindTrust},
+}
+
 // Roles lists every Role.
-func Roles() []Role { return []Role{RoleServer, RoleAgent, RoleEtcd, RoleEtcdClient} }
+func Roles() []Role {
+	return collectFromShapes(func(shape Shape) []Role { return shape.Roles })
+}
 
 // Roles lists the roles of d's nodes.
-func (d Distribution) Roles() []Role {
-	if d == Etcd {
-		return []Role{RoleEtcd, RoleEtcdClient}
+func (d Distribution) Roles() []Role { return d.Shape().Roles }
+
+// DefaultDistribution returns the first distribution that has the role. It is
+// empty for an unknown role.
+func (r Role) DefaultDistribution() Distribution {
+	for _, distribution := range Distributions() {
+		if slices.Contains(distribution.Roles(), r) {
+			return distribution
+		}
 	}
-	return []Role{RoleServer, RoleAgent}
+	return ""
 }
 
 // OfEtcd reports whether r is a role of a standalone etcd cluster.
@@ -33,17 +53,7 @@ func (r Role) OfEtcd() bool { return r == RoleEtcd || r == RoleEtcdClient }
 // Reads lists all that a node of role r reads, given the names of the
 // certificates that it installs. IAM policies grant exactly these.
 func (r Role) Reads(certificates ...string) []Kind {
-	var kinds []Kind
-	switch r {
-	case RoleServer:
-		kinds = []Kind{KindCA, KindServiceKeys, KindServerToken, KindAgentToken}
-	case RoleAgent:
-		kinds = []Kind{KindTrust, KindAgentToken}
-	case RoleEtcd:
-		kinds = []Kind{KindCA}
-	case RoleEtcdClient:
-		kinds = []Kind{KindTrust}
-	}
+	kinds := slices.Clone(roleReads[r])
 	for _, name := range certificates {
 		kinds = append(kinds, CertificateKind(name))
 	}

@@ -78,7 +78,7 @@ func (r *Roots) Describe() (string, Impact) {
 	}
 	hash := "the CA hash stays"
 	switch {
-	case r.Distribution == Etcd:
+	case !r.Distribution.Shape().Kubernetes:
 		hash = "members restart one at a time"
 	case r.Change.NewHash:
 		hash = "the CA hash in join tokens changes"
@@ -103,7 +103,7 @@ func (r *Roots) Describe() (string, Impact) {
 		what = "the CA certificates are renewed on the same keys; join tokens carry the new one, and " + revoked
 	}
 	impact := r.Change.impact()
-	if r.Distribution == Etcd && impact == ImpactTokensChange {
+	if !r.Distribution.Shape().Kubernetes && impact == ImpactTokensChange {
 		impact = ImpactRollingRestart // it has no tokens
 	}
 	return fmt.Sprintf("Generation %d: %s.", r.Generation, what), impact

@@ -46,7 +46,7 @@ func (l Lineup) GenerationOf(signer *x509.Certificate) int {
 }
 
 // Bundle returns the file that clients verify servers with.
-func (t *Trust) Bundle() string { return t.Bundles[t.Distribution.Purposes()[0]] }
+func (t *Trust) Bundle() string { return t.Bundles[t.Distribution.firstPurpose()] }
 
 // Fingerprints returns the SHA-256 of each CA's signing certificate.
 func (t *Trust) Fingerprints() map[Purpose]string {

@@ -12,23 +12,15 @@ import (
 
 // The types in this file are the stored format. Their names in JSON never change.
 
+// decoder reads one kind of record, given its JSON both as text and parsed.
+type decoder func(data []byte, fields object) (Record, error)
+
 func fromWire(kind Kind, data []byte, fields object) (Record, error) {
-	switch kind.Class() {
-	case KindRoots:
-		return decodeRoots(data)
-	case KindCA:
-		return decodeCA(data, fields)
-	case KindTrust:
-		return decodeTrust(data, fields)
-	case KindServiceKeys:
-		return decodeServiceKeys(data)
-	case KindServerToken, KindAgentToken:
-		return decodeToken(data)
-	case KindCertificates:
-		return decodeCertificate(data)
-	case KindFounder: // which nodes write, in a format of their own
+	decode := kindTable[kind.Class()].decode
+	if decode == nil {
+		return nil, fmt.Errorf("unknown kind of record %.40q", kind)
 	}
-	return nil, fmt.Errorf("unknown kind of record %.40q", kind)
+	return decode(data, fields)
 }
 
 type rootsWire struct {
@@ -66,7 +58,7 @@ func (r *Roots) wire() any {
 	return w
 }
 
-func decodeRoots(data []byte) (*Roots, error) {
+func decodeRoots(data []byte, _ object) (Record, error) {
 	var w rootsWire
 	if err := unmarshal(data, &w); err != nil {
 		return nil, err
@@ -128,7 +120,9 @@ func (t *Trust) fields() object {
 	return fields
 }
 
-func decodeTrust(data []byte, fields object) (*Trust, error) {
+func decodeTrust(data []byte, fields object) (Record, error) { return readTrust(data, fields) }
+
+func readTrust(data []byte, fields object) (*Trust, error) {
 	var w trustWire
 	if err := unmarshal(data, &w); err != nil {
 		return nil, err
@@ -151,8 +145,8 @@ func (c *CA) wire() any {
 	return fields
 }
 
-func decodeCA(data []byte, fields object) (*CA, error) {
-	trust, err := decodeTrust(data, fields)
+func decodeCA(data []byte, fields object) (Record, error) {
+	trust, err := readTrust(data, fields)
 	if err != nil {
 		return nil, err
 	}
@@ -182,7 +176,7 @@ func (k *ServiceKeys) wire() any {
 	}
 }
 
-func decodeServiceKeys(data []byte) (*ServiceKeys, error) {
+func decodeServiceKeys(data []byte, _ object) (Record, error) {
 	var w serviceKeysWire
 	err := unmarshal(data, &w)
 	return &ServiceKeys{
@@ -219,7 +213,7 @@ func (t *Token) wire() any {
 	return w
 }
 
-func decodeToken(data []byte) (*Token, error) {
+func decodeToken(data []byte, _ object) (Record, error) {
 	var w tokenWire
 	err := unmarshal(data, &w)
 	token := &Token{Header: w.Header, Pending: w.Pending, salt: w.Salt}
@@ -256,7 +250,7 @@ func (c *Certificate) wire() any {
 	}
 }
 
-func decodeCertificate(data []byte) (*Certificate, error) {
+func decodeCertificate(data []byte, _ object) (Record, error) {
 	var w certificateWire
 	if err := unmarshal(data, &w); err != nil {
 		return nil, err
