@@ -31,7 +31,7 @@ TEST_TOOLS := tofu terraform packer moto_server etcd kube-apiserver kube-control
 # Each package runs servers and CLIs of its own, so few run at once.
 GO_TEST := K3SPKI_TEST_BIN="$(CURDIR)/bin" go -C test test -count=1 -p 2 -timeout 40m
 
-.PHONY: help build install demo standins test e2e race lint fuzz docs docs-check bench snapshot vulncheck tools clean
+.PHONY: help build install demo standins test e2e hosts race lint fuzz docs docs-check bench snapshot vulncheck tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -62,11 +62,16 @@ standins:
 test: build standins ## Run the unit, store, acceptance and release tests
 	@scripts/tools $(TEST_TOOLS) goreleaser
 	go test -timeout 20m $(TESTFLAGS) ./...
-	$(GO_TEST) $(TESTFLAGS) $$(go -C test list ./... | grep -Ev '/test/e2e(/|$$)')
+	$(GO_TEST) $(TESTFLAGS) $$(go -C test list ./... | grep -Ev '/test/(e2e|hosts)(/|$$)')
 
 e2e: build standins ## Run the tests on real API servers and etcd
 	@scripts/tools $(TEST_TOOLS)
 	$(GO_TEST) $(TESTFLAGS) ./e2e/...
+
+hosts: build standins ## Boot guests under real systemd, cloud-init and OpenRC; needs root
+	@scripts/guest-root
+	@scripts/tools tofu moto_server etcd kube-apiserver goreleaser
+	$(GO_TEST) $(TESTFLAGS) ./hosts/...
 
 race: ## Run the unit tests under the race detector
 	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) ./...

@@ -36,6 +36,13 @@
 // an agent's own balancer, on lb-server-port; the kubeconfigs hold the right
 // addresses. The children log to /var/log/k3s under the root.
 //
+// # In a guest
+//
+// In a guest of package guest it runs as the real service does. Its root is "/",
+// and its address is the guest's. The supervisor and the kubelet listen on every
+// address, and etcd on 127.0.0.1 too. It sends READY=1 once the kubelet's port is
+// open, and blanks the flags on its command line.
+//
 // # Where it is kinder than k3s
 //
 //   - Ports open only once kube-apiserver is ready and the listener's

@@ -30,6 +30,7 @@ func run(ctx context.Context, argv []string) error {
 	}
 	switch {
 	case is("server"), is("agent"):
+		machine.HideArguments()
 		node, err := config.Load(ctx, p, is("server"), args[1:])
 		if err != nil {
 			return err

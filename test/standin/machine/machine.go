@@ -21,7 +21,7 @@ import (
 func Main(run func(ctx context.Context, args []string) error) {
 	log.SetFlags(log.Ltime | log.Lmicroseconds)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	err := run(ctx, os.Args)
+	err := run(ctx, arguments())
 	signalled := ctx.Err() != nil
 	stop()
 	if err != nil && !signalled {
@@ -32,9 +32,12 @@ func Main(run func(ctx context.Context, args []string) error) {
 // A Root is the directory that stands for "/".
 type Root string
 
-// NewRoot checks the value of STANDIN_ROOT. It is required, so that a stand-in
-// can never write to the machine's own /etc or /var.
+// NewRoot checks the value of STANDIN_ROOT. Outside a guest it is required, so
+// that a stand-in can never write to the machine's own /etc or /var.
 func NewRoot(dir string) (Root, error) {
+	if dir == "" && InGuest() {
+		return "/", nil
+	}
 	if dir = filepath.Clean(dir); !filepath.IsAbs(dir) || dir == "/" {
 		return "", fmt.Errorf("STANDIN_ROOT must be the absolute path of a scratch directory, not %q", dir)
 	}
@@ -49,9 +52,9 @@ func (r Root) Path(path string) string {
 	return filepath.Join(string(r), path)
 }
 
-// RequireLoopback refuses an address that other machines could reach.
+// RequireLoopback refuses an address that other machines could reach, except in a guest.
 func RequireLoopback(host string) error {
-	if !net.ParseIP(host).IsLoopback() {
+	if !net.ParseIP(host).IsLoopback() && !InGuest() {
 		return fmt.Errorf("a stand-in listens on loopback only, not on %q", host)
 	}
 	return nil

@@ -48,6 +48,9 @@ func (a Agent) Kubelet(ctx context.Context, registered func() error) error {
 	}
 	defer stop()
 	log.Printf("%s is up and running", a.Name)
+	if err := machine.NotifyReady(); err != nil {
+		return err
+	}
 	machine.Every(ctx, a.NodeGrace/5, "Updating the node's status", func(ctx context.Context) error { return a.heartbeat(ctx, api) })
 	return nil
 }
@@ -97,7 +100,7 @@ func (a Agent) serve() (stop func(), err error) {
 		return nil, err
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{*cert}, ClientAuth: tls.RequestClientCert}
-	return machine.Serve(a.Address(KubeletPort), config, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return machine.Serve(a.ListenAddress(KubeletPort), config, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if VerifiedClient(r, a.AgentPath("client-ca.crt")) == nil {
 			http.Error(w, "Unauthorized", http.StatusUnauthorized)
 			return

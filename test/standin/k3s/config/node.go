@@ -27,6 +27,7 @@ type Node struct {
 	Data, JoinURL, Token  string
 	NodeName, NodeIP      string
 	BindAddress           string
+	listensEverywhere     bool
 	BalancerPort          int
 	Labels                []string
 	tokenFile, configFile string
@@ -56,6 +57,15 @@ func (n *Node) AgentPath(name string) string { return filepath.Join(n.Data, "age
 
 // Address returns the node's own address with a port.
 func (n *Node) Address(port int) string { return net.JoinHostPort(n.BindAddress, strconv.Itoa(port)) }
+
+// ListenAddress is where the supervisor or the kubelet listens. In a guest that
+// is every address, unless bind-address names one.
+func (n *Node) ListenAddress(port int) string {
+	if n.listensEverywhere {
+		return ":" + strconv.Itoa(port)
+	}
+	return n.Address(port)
+}
 
 // URL is [Node.Address] as an HTTPS URL.
 func (n *Node) URL(port int) string { return "https://" + n.Address(port) }
@@ -146,7 +156,8 @@ func (n *Node) complete(ctx context.Context) error {
 	}
 	host, _ := os.Hostname()
 	n.NodeName = strings.ToLower(cmp.Or(n.NodeName, host))
-	n.BindAddress = cmp.Or(n.BindAddress, n.NodeIP, "127.0.0.1")
+	n.listensEverywhere = n.BindAddress == "" && machine.InGuest()
+	n.BindAddress = cmp.Or(n.BindAddress, n.NodeIP, machine.OwnAddress())
 	n.NodeIP = cmp.Or(n.NodeIP, n.BindAddress)
 	n.SupervisorPort = cmp.Or(n.SupervisorPort, n.APIPort)
 	return errors.Join(

@@ -115,6 +115,9 @@ func (s *server) startMember(ctx context.Context) error {
 	}
 	m := kube.EtcdMember{Name: name, DataDir: s.ServerPath("db/etcd"), ClientURL: s.URL(etcdClientPort), PeerURL: s.URL(etcdPeerPort)}
 	m = m.WithK3sTLS(s.ServerPath("tls"))
+	if machine.InGuest() {
+		m.Args = []string{"--listen-client-urls=" + m.ClientURL + ",https://" + rig.Loopback(etcdClientPort)}
+	}
 	s.etcd = kube.EtcdClient{URLs: []string{m.ClientURL}, TLS: kube.EtcdClientTLS(s.ServerPath("tls"))}
 	s.kv = s.etcd
 	ready := s.etcd.Ping

@@ -91,7 +91,7 @@ func (s *server) start(ctx context.Context) error {
 	}
 	open := sync.OnceValues(func() (stop func(), err error) {
 		config := &tls.Config{GetCertificate: certificate.Certificate, ClientAuth: tls.RequestClientCert}
-		return machine.Serve(s.Address(s.SupervisorPort), config, s)
+		return machine.Serve(s.ListenAddress(s.SupervisorPort), config, s)
 	})
 	if s.EarlyListen {
 		if _, err := open(); err != nil {
@@ -134,7 +134,7 @@ func (s *server) start(ctx context.Context) error {
 	}
 	s.handler.Store(&handler)
 	if s.APIPort != s.SupervisorPort {
-		if err := s.keep(machine.Forward(s.Address(s.APIPort), s.Address(s.innerPort()))); err != nil {
+		if err := s.keep(machine.Forward(s.ListenAddress(s.APIPort), s.Address(s.innerPort()))); err != nil {
 			return err
 		}
 	}
