@@ -17,35 +17,37 @@ const tempPrefix = ".k3spki-tmp-"
 // Write replaces the file at path, whose directory must exist. The file gets
 // exactly perm, whatever the umask, and is private until it is complete.
 func Write(path string, data []byte, perm fs.FileMode) error {
-	f, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
+	temp, err := os.CreateTemp(filepath.Dir(path), tempPrefix)
 	if err != nil {
 		return err
 	}
-	err = fill(f, data, perm)
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
+	err = writeAndClose(temp, data, perm)
 	if err == nil {
-		err = Rename(f.Name(), path)
+		err = Rename(temp.Name(), path)
 	}
 	if err != nil {
-		_ = os.Remove(f.Name())
+		_ = os.Remove(temp.Name())
 	}
 	return err
 }
 
-func fill(f *os.File, data []byte, perm fs.FileMode) error {
+// writeAndClose returns once data is on disk. It closes f even if it fails.
+func writeAndClose(f *os.File, data []byte, perm fs.FileMode) error {
+	defer f.Close()
 	if _, err := f.Write(data); err != nil {
 		return err
 	}
 	if err := f.Chmod(perm); err != nil {
 		return err
 	}
-	return f.Sync()
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return f.Close()
 }
 
-// IsTemp reports whether name is that of a file which Write has yet to put in
-// place. One is left behind only when the writer is killed.
+// IsTemp reports whether name is one of Write's temporary files. One is left
+// behind only when the writer is killed.
 func IsTemp(name string) bool {
 	return strings.HasPrefix(filepath.Base(name), tempPrefix)
 }
@@ -62,7 +64,10 @@ func Rename(from, to string) error {
 func MkdirAll(path string, perm fs.FileMode) error {
 	path = filepath.Clean(path)
 	parent := filepath.Dir(path)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+	_, err := os.Stat(path)
+	missing := errors.Is(err, fs.ErrNotExist)
+	if !missing || parent == path {
+		// There is nothing to flush. os.MkdirAll reports whatever else is wrong.
 		return os.MkdirAll(path, perm)
 	}
 	if err := MkdirAll(parent, perm); err != nil {
@@ -79,14 +84,15 @@ func SyncDir(path string) error {
 	if runtime.GOOS == "windows" {
 		return nil
 	}
-	d, err := os.Open(path)
+	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer d.Close()
+	defer dir.Close()
+	err = dir.Sync()
 	// Some network and FUSE file systems cannot sync a directory.
-	if err := d.Sync(); !errors.Is(err, errors.ErrUnsupported) && !errors.Is(err, syscall.EINVAL) {
-		return err
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL) {
+		return nil
 	}
-	return nil
+	return err
 }

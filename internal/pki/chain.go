@@ -17,10 +17,26 @@ func hexDigest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// IsRoot reports whether k3s takes cert for a root. It goes by the key
-// identifiers alone, never the signature.
+// IsRoot reports whether k3s treats cert as a root. k3s compares the key
+// identifiers and never checks the signature.
+// See hashCA in k3s-io/k3s, pkg/clientaccess/token.go.
 func IsRoot(cert *x509.Certificate) bool {
 	return len(cert.AuthorityKeyId) == 0 || bytes.Equal(cert.AuthorityKeyId, cert.SubjectKeyId)
+}
+
+// SelfIssued reports whether cert names itself as its issuer, both by subject
+// and by key identifier.
+func SelfIssued(cert *x509.Certificate) bool {
+	return bytes.Equal(cert.RawIssuer, cert.RawSubject) && IsRoot(cert)
+}
+
+// Issued reports whether cert names parent as its issuer and has its
+// signature. It does not check that parent was allowed to sign.
+func Issued(parent, cert *x509.Certificate) bool {
+	if !bytes.Equal(cert.RawIssuer, parent.RawSubject) {
+		return false
+	}
+	return parent.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
 }
 
 // Pool returns a pool of certs.
@@ -37,9 +53,10 @@ func Contains(certs []*x509.Certificate, cert *x509.Certificate) bool {
 	return slices.ContainsFunc(certs, cert.Equal)
 }
 
-// Verify builds a chain from cert to a root of trusted, the way k3s does: the
-// other certificates of trusted, and those of offered that name an authority
-// key, may serve as links. The chain must allow server authentication.
+// Verify builds a chain from cert to a root in trusted, as k3s does. The
+// intermediates are the rest of trusted, and those of offered that have an
+// authority key identifier. The chain must allow server authentication.
+// See validateCA in k3s-io/k3s, pkg/server/handlers/cert.go.
 func Verify(cert *x509.Certificate, trusted, offered []*x509.Certificate, now time.Time) ([]*x509.Certificate, error) {
 	options := x509.VerifyOptions{Roots: Pool(), Intermediates: Pool(), CurrentTime: now}
 	for _, candidate := range trusted {
@@ -62,37 +79,39 @@ func Verify(cert *x509.Certificate, trusted, offered []*x509.Certificate, now ti
 }
 
 // Chain returns the first certificate of bundle and its issuers, as far up as
-// bundle has them, whatever the time. A root is preferred to a cross-certificate.
+// bundle has them. It ignores validity dates.
 func Chain(bundle []*x509.Certificate) []*x509.Certificate {
-	chain := []*x509.Certificate{bundle[0]}
-	for last := bundle[0]; !SelfIssued(last); {
-		var parent *x509.Certificate
-		for _, candidate := range bundle {
-			if !Contains(chain, candidate) && Issued(candidate, last) && (parent == nil || SelfIssued(candidate) && !SelfIssued(parent)) {
-				parent = candidate
-			}
-		}
-		if parent == nil {
+	top := bundle[0]
+	chain := []*x509.Certificate{top}
+	for !SelfIssued(top) {
+		top = findIssuer(top, bundle, chain)
+		if top == nil {
 			break
 		}
-		chain, last = append(chain, parent), parent
+		chain = append(chain, top)
 	}
 	return chain
 }
 
-// Issued reports whether cert names parent as its issuer and bears its
-// signature. It does not ask whether parent was allowed to sign.
-func Issued(parent, cert *x509.Certificate) bool {
-	return bytes.Equal(cert.RawIssuer, parent.RawSubject) &&
-		parent.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
+// findIssuer returns the first root in bundle that issued cert. Failing that it
+// returns the first other issuer, or nil. It skips the certificates in used.
+func findIssuer(cert *x509.Certificate, bundle, used []*x509.Certificate) *x509.Certificate {
+	var first *x509.Certificate
+	for _, candidate := range bundle {
+		if Contains(used, candidate) || !Issued(candidate, cert) {
+			continue
+		}
+		if SelfIssued(candidate) {
+			return candidate
+		}
+		if first == nil {
+			first = candidate
+		}
+	}
+	return first
 }
 
-// SelfIssued reports whether cert is its own issuer.
-func SelfIssued(cert *x509.Certificate) bool {
-	return bytes.Equal(cert.RawIssuer, cert.RawSubject) && IsRoot(cert)
-}
-
-// Window returns the span in which all of certs are valid.
+// Window returns the period in which all of certs are valid.
 func Window(certs []*x509.Certificate) (notBefore, notAfter time.Time) {
 	for i, cert := range certs {
 		if cert.NotBefore.After(notBefore) {
@@ -105,9 +124,10 @@ func Window(certs []*x509.Certificate) (notBefore, notAfter time.Time) {
 	return notBefore, notAfter
 }
 
-// CAHash is the hash in a K10 token for a server CA file. It covers the root
-// that the first certificate verifies to. For a lone certificate, or one that
-// does not verify at now, it covers the file's exact bytes.
+// CAHash is the hash that a K10 token holds for a server CA file. It is the
+// fingerprint of the root that the first certificate chains to. If the file has
+// only one certificate, or the first does not verify at now, it is the hash of
+// the file's exact bytes. See hashCA in k3s-io/k3s, pkg/clientaccess/token.go.
 func CAHash(file string, now time.Time) (string, error) {
 	certs, err := ParseCertificates(file)
 	if err != nil {
@@ -115,7 +135,8 @@ func CAHash(file string, now time.Time) (string, error) {
 	}
 	if len(certs) > 1 {
 		if chain, err := Verify(certs[0], certs[1:], nil, now); err == nil {
-			return Fingerprint(chain[len(chain)-1]), nil
+			root := chain[len(chain)-1]
+			return Fingerprint(root), nil
 		}
 	}
 	return hexDigest([]byte(file)), nil

@@ -4,7 +4,6 @@ import (
 	"encoding/asn1"
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"regexp"
@@ -13,53 +12,44 @@ import (
 	"unicode/utf16"
 )
 
-// MaxPEMSize is the most text, in bytes, that CleanPEM takes.
+// MaxPEMSize is the most text, in bytes, that CleanPEM accepts.
 const MaxPEMSize = 256 << 10
 
 var (
 	beginLine = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]{1,40})-----`)
-	// escapes undoes what a trip through JSON or an environment file leaves.
+	// escapes undoes the escaping that JSON or an environment file adds.
 	escapes = strings.NewReplacer(`\r`, "\n", `\n`, "\n", `\/`, "/")
 )
 
 // CleanPEM rewrites PEM as people save, paste and export it into plain blocks.
-// It takes any line endings or none, a byte order mark, UTF-16, indentation,
+// It accepts any line endings or none, a byte order mark, UTF-16, indentation,
 // escaped newlines, text around the blocks, base64 of the whole file, and
-// OpenSSL's TRUSTED CERTIFICATE. A damaged block is an error, never skipped.
-// Errors quote nothing but a block's label.
+// TRUSTED CERTIFICATE blocks. A damaged block is an error, and is never skipped.
+// Errors quote nothing but a block's label, because the text may hold a key.
 func CleanPEM(text string) (string, error) {
 	if len(text) > MaxPEMSize {
 		return "", fmt.Errorf("the PEM text is %d bytes and the limit is %d; give only the certificates and key that are needed", len(text), MaxPEMSize)
 	}
-	text = fromUTF16(text)
-	if !beginLine.MatchString(text) {
-		if decoded, err := decodeBase64(text); err == nil {
-			text = fromUTF16(string(decoded))
-		}
-	}
 	var clean strings.Builder
-	for n := 1; ; n++ {
-		begin := beginLine.FindStringSubmatchIndex(text)
-		if begin == nil {
-			begin = []int{len(text)}
+	rest := decodeFile(text)
+	for number := 1; ; number++ {
+		before, label, after := cutBeginLine(rest)
+		if strings.Contains(before, "-----END ") {
+			return "", fmt.Errorf("PEM block %d has no BEGIN line; copy the whole block again", number)
 		}
-		if strings.Contains(text[:begin[0]], "-----END ") {
-			return "", fmt.Errorf("PEM block %d has no BEGIN line; copy it again, whole", n)
-		}
-		if begin[0] == len(text) {
+		if label == "" {
 			break
 		}
-		label := text[begin[2]:begin[3]]
-		body, rest, closed := strings.Cut(text[begin[1]:], "-----END "+label+"-----")
+		body, after, closed := strings.Cut(after, "-----END "+label+"-----")
 		if !closed || strings.Contains(body, "-----BEGIN ") {
-			return "", fmt.Errorf("PEM block %d (%s) has no END line; copy it again, whole", n, label)
+			return "", fmt.Errorf("PEM block %d (%s) has no END line; copy the whole block again", number, label)
 		}
 		block, err := cleanBlock(label, body)
 		if err != nil {
-			return "", fmt.Errorf("PEM block %d (%s): %w", n, label, err)
+			return "", fmt.Errorf("PEM block %d (%s): %w", number, label, err)
 		}
-		clean.Write(pem.EncodeToMemory(block))
-		text = rest
+		clean.WriteString(block)
+		rest = after
 	}
 	if clean.Len() == 0 {
 		return "", errors.New("no PEM block found: pass the file's content, not its path, and convert DER or PKCS#12 to PEM with openssl")
@@ -67,35 +57,63 @@ func CleanPEM(text string) (string, error) {
 	return clean.String(), nil
 }
 
-func cleanBlock(label, body string) (*pem.Block, error) {
+// decodeFile undoes UTF-16 and base64, where either was applied to the whole file.
+func decodeFile(text string) string {
+	text = fromUTF16(text)
+	if beginLine.MatchString(text) {
+		return text
+	}
+	decoded, err := decodeBase64(text)
+	if err != nil {
+		return text
+	}
+	return fromUTF16(string(decoded))
+}
+
+// cutBeginLine splits text at its first BEGIN line. If there is none, label is
+// empty and before is all of text.
+func cutBeginLine(text string) (before, label, after string) {
+	match := beginLine.FindStringSubmatch(text)
+	if match == nil {
+		return text, "", ""
+	}
+	before, after, _ = strings.Cut(text, match[0])
+	return before, match[1], after
+}
+
+// cleanBlock returns one block as plain PEM.
+func cleanBlock(label, body string) (string, error) {
 	if strings.Contains(body, "Proc-Type:") {
-		return &pem.Block{Type: "ENCRYPTED " + pkcs8Block}, nil
+		// Only the label is kept, so that ParseKey can say that the key is encrypted.
+		return encodeBlock(encryptedKeyBlock, nil), nil
 	}
 	der, err := decodeBase64(escapes.Replace(body))
 	if err != nil {
-		return nil, errors.New("it is not base64; copy it again, whole")
+		return "", errors.New("it is not base64; copy the whole block again")
 	}
 	switch label {
 	case "PKCS7", "CMS":
-		return nil, errors.New("convert it with `openssl pkcs7 -print_certs -in FILE`")
+		return "", errors.New("convert it with `openssl pkcs7 -print_certs -in FILE`")
 	case "TRUSTED CERTIFICATE", "X509 CERTIFICATE":
-		var cert asn1.RawValue // trust settings follow the certificate
+		// The first value is the certificate. Trust settings may follow it.
+		var cert asn1.RawValue
 		if _, err := asn1.Unmarshal(der, &cert); err != nil {
-			return nil, errors.New("it is damaged; export it again")
+			return "", errors.New("it is damaged; export it again")
 		}
-		return &pem.Block{Type: certificateBlock, Bytes: cert.FullBytes}, nil
+		return encodeBlock(certificateBlock, cert.FullBytes), nil
 	}
-	return &pem.Block{Type: label, Bytes: der}, nil
+	return encodeBlock(label, der), nil
 }
 
+// decodeBase64 ignores white space, byte order marks and padding.
 func decodeBase64(text string) ([]byte, error) {
-	packed := strings.Map(func(r rune) rune {
+	digits := strings.Map(func(r rune) rune {
 		if unicode.IsSpace(r) || r == '\ufeff' || r == '=' {
 			return -1
 		}
 		return r
 	}, text)
-	return base64.RawStdEncoding.DecodeString(packed)
+	return base64.RawStdEncoding.DecodeString(digits)
 }
 
 // fromUTF16 decodes text that starts with a UTF-16 byte order mark, as

@@ -8,21 +8,30 @@ import (
 	"strings"
 )
 
-const compactPrefix = "rsa:"
+const (
+	compactPrefix = "rsa:"
+	// publicExponent is the only exponent that the compact form can stand for.
+	publicExponent = 65537
+	// A prime has half the bits of its key, so these allow RSA-2048 to RSA-4096.
+	minPrimeBits = 1024
+	maxPrimeBits = 2048
+)
+
+var errDamagedKey = errors.New("the private key is damaged")
 
 // CompactKey shortens an RSA key to "rsa:P:Q", its two primes in base64, which
-// is a fifth of the PEM. Ten RSA-4096 keys and their chains would not fit in
-// one secret otherwise. Any key that ExpandKey would not give back byte for
-// byte is returned as it is.
+// is a fifth of the PEM's size. Ten RSA-4096 keys and their chains would not fit
+// in one secret otherwise. A key that ExpandKey would not restore byte for byte
+// is returned unchanged.
 func CompactKey(key Secret) Secret {
-	parsed, _ := ParseKey(key) // nil if it is no key
+	parsed, _ := ParseKey(key) // nil if the text is not a key
 	private, ok := parsed.(*rsa.PrivateKey)
 	if !ok {
 		return key
 	}
-	encode := base64.StdEncoding.EncodeToString
-	compact := NewSecret(compactPrefix + encode(private.Primes[0].Bytes()) + ":" + encode(private.Primes[1].Bytes()))
-	if back, err := ExpandKey(compact); err != nil || !back.Equal(key) {
+	compact := NewSecret(compactPrefix + encodePrime(private.Primes[0]) + ":" + encodePrime(private.Primes[1]))
+	restored, err := ExpandKey(compact)
+	if err != nil || !restored.Equal(key) {
 		return key
 	}
 	return compact
@@ -30,39 +39,61 @@ func CompactKey(key Secret) Secret {
 
 // ExpandKey undoes CompactKey.
 func ExpandKey(key Secret) (Secret, error) {
-	primes, compact := strings.CutPrefix(key.Reveal(), compactPrefix)
-	if !compact {
+	primes, isCompact := strings.CutPrefix(key.Reveal(), compactPrefix)
+	if !isCompact {
 		return key, nil
 	}
-	damaged := errors.New("the private key is damaged")
 	first, second, _ := strings.Cut(primes, ":")
-	p, q := decodePrime(first), decodePrime(second)
-	if p == nil || q == nil {
-		return Secret{}, damaged
+	p, err := decodePrime(first)
+	if err != nil {
+		return Secret{}, err
 	}
-	// d is the inverse of e modulo lcm(p-1, q-1), as FIPS 186 has it.
-	const e = 65537
-	one := big.NewInt(1)
-	p1, q1 := new(big.Int).Sub(p, one), new(big.Int).Sub(q, one)
-	lcm := new(big.Int).Mul(p1, q1)
-	lcm.Div(lcm, new(big.Int).GCD(nil, nil, p1, q1))
-	d := new(big.Int).ModInverse(big.NewInt(e), lcm)
-	if d == nil {
-		return Secret{}, damaged
+	q, err := decodePrime(second)
+	if err != nil {
+		return Secret{}, err
 	}
-	private := &rsa.PrivateKey{PublicKey: rsa.PublicKey{N: new(big.Int).Mul(p, q), E: e}, D: d, Primes: []*big.Int{p, q}}
-	private.Precompute()
-	if private.Validate() != nil {
-		return Secret{}, damaged
+	private, err := keyFromPrimes(p, q)
+	if err != nil {
+		return Secret{}, err
 	}
 	return EncodeKey(private)
 }
 
-func decodePrime(text string) *big.Int {
-	raw, err := base64.StdEncoding.DecodeString(text)
-	prime := new(big.Int).SetBytes(raw)
-	if err != nil || prime.BitLen() < 1024 || prime.BitLen() > 2048 {
-		return nil
+// keyFromPrimes rebuilds an RSA key. The private exponent d is the inverse of
+// the public one modulo lcm(p-1, q-1).
+func keyFromPrimes(p, q *big.Int) (*rsa.PrivateKey, error) {
+	one := big.NewInt(1)
+	pMinus1 := new(big.Int).Sub(p, one)
+	qMinus1 := new(big.Int).Sub(q, one)
+	product := new(big.Int).Mul(pMinus1, qMinus1)
+	gcd := new(big.Int).GCD(nil, nil, pMinus1, qMinus1)
+	lcm := new(big.Int).Div(product, gcd)
+	d := new(big.Int).ModInverse(big.NewInt(publicExponent), lcm)
+	if d == nil {
+		return nil, errDamagedKey
 	}
-	return prime
+	private := &rsa.PrivateKey{
+		PublicKey: rsa.PublicKey{N: new(big.Int).Mul(p, q), E: publicExponent},
+		D:         d,
+		Primes:    []*big.Int{p, q},
+	}
+	private.Precompute()
+	if private.Validate() != nil {
+		return nil, errDamagedKey
+	}
+	return private, nil
+}
+
+func encodePrime(prime *big.Int) string { return base64.StdEncoding.EncodeToString(prime.Bytes()) }
+
+func decodePrime(text string) (*big.Int, error) {
+	raw, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return nil, errDamagedKey
+	}
+	prime := new(big.Int).SetBytes(raw)
+	if prime.BitLen() < minPrimeBits || prime.BitLen() > maxPrimeBits {
+		return nil, errDamagedKey
+	}
+	return prime, nil
 }

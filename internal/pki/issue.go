@@ -13,18 +13,19 @@ import (
 	"time"
 )
 
-// Backdate is how long before its making a CA certificate becomes valid, so
-// that a node whose clock is a little behind accepts it.
+// Backdate is how far in the past a new CA certificate starts, so that a node
+// whose clock is a little behind accepts it.
 const Backdate = time.Hour
 
-// CA is a certificate with the key that signs in its name.
+// CA is a certificate and its private key.
 type CA struct {
 	Cert *x509.Certificate
 	Key  crypto.Signer
 }
 
 // ParseCA reads the first certificate of bundle and the first private key of
-// key, the pair that k3s signs with, and checks that they belong together.
+// key, and checks that they belong together. k3s signs with that pair.
+// See createClientCertKey in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 func ParseCA(bundle string, key Secret) (CA, error) {
 	certs, err := ParseCertificates(bundle)
 	if err != nil {
@@ -48,9 +49,9 @@ func NewRoot(name string, key crypto.Signer, now time.Time, validity time.Durati
 }
 
 // Renew makes a self-signed certificate with ca's key, subject and key
-// identifier, under which everything that ca signed stays valid.
+// identifier. Everything that ca signed stays valid under it.
 func (ca CA) Renew(now time.Time, validity time.Duration) (CA, error) {
-	return selfSign(twinTemplate(ca.Cert, now, now.Add(validity)), ca.Key)
+	return selfSign(sameSubjectTemplate(ca.Cert, now, now.Add(validity)), ca.Key)
 }
 
 // NewIntermediate makes a CA on key, signed by ca.
@@ -61,10 +62,10 @@ func (ca CA) NewIntermediate(name string, key crypto.Signer, now time.Time, vali
 	return CA{Cert: cert, Key: key}, err
 }
 
-// CrossSign vouches for root's key and subject in ca's name, so that whoever
-// trusts only ca accepts what root signs.
+// CrossSign signs root's key and subject with ca, so that a client that trusts
+// only ca accepts what root signs.
 func (ca CA) CrossSign(root *x509.Certificate, now time.Time) (*x509.Certificate, error) {
-	return ca.sign(twinTemplate(root, now, root.NotAfter), root.PublicKey)
+	return ca.sign(sameSubjectTemplate(root, now, root.NotAfter), root.PublicKey)
 }
 
 // Leaf describes an end-entity certificate.
@@ -77,8 +78,9 @@ type Leaf struct {
 	Validity      time.Duration
 }
 
-// LeafBackdate is how long before its making a leaf becomes valid: a tenth of
-// its validity, at most Backdate, so that a short-lived leaf is not born due.
+// LeafBackdate is how far in the past a new leaf starts: a tenth of its
+// validity, and at most Backdate. With more, a short-lived leaf would be due for
+// renewal as soon as it was issued.
 func LeafBackdate(validity time.Duration) time.Duration { return min(validity/10, Backdate) }
 
 // Issue signs a leaf for key.
@@ -99,8 +101,10 @@ func (ca CA) Issue(leaf Leaf, key crypto.PublicKey, now time.Time) (*x509.Certif
 	}, key)
 }
 
-// caTemplate sets no extended key usage and no path length: either makes k3s
-// refuse a later rotation.
+// caTemplate sets no extended key usage and no path length. Either could make
+// k3s refuse a later rotation, since it verifies each new CA as a server
+// certificate under the old root.
+// See validateCA in k3s-io/k3s, pkg/server/handlers/cert.go.
 func caTemplate(now, end time.Time) *x509.Certificate {
 	return &x509.Certificate{
 		NotBefore:             now.Add(-Backdate),
@@ -111,10 +115,11 @@ func caTemplate(now, end time.Time) *x509.Certificate {
 	}
 }
 
-func twinTemplate(of *x509.Certificate, now, end time.Time) *x509.Certificate {
+// sameSubjectTemplate describes a CA with the subject and key identifier of original.
+func sameSubjectTemplate(original *x509.Certificate, now, end time.Time) *x509.Certificate {
 	template := caTemplate(now, end)
-	template.RawSubject = of.RawSubject
-	template.SubjectKeyId = of.SubjectKeyId
+	template.RawSubject = original.RawSubject
+	template.SubjectKeyId = original.SubjectKeyId
 	return template
 }
 
@@ -123,7 +128,7 @@ func selfSign(template *x509.Certificate, key crypto.Signer) (CA, error) {
 	return CA{Cert: cert, Key: key}, err
 }
 
-// sign ends the certificate no later than ca's own.
+// sign issues template for key. The certificate expires no later than ca does.
 func (ca CA) sign(template *x509.Certificate, key crypto.PublicKey) (*x509.Certificate, error) {
 	if template.NotAfter.After(ca.Cert.NotAfter) {
 		template.NotAfter = ca.Cert.NotAfter
@@ -131,21 +136,24 @@ func (ca CA) sign(template *x509.Certificate, key crypto.PublicKey) (*x509.Certi
 	if !template.NotAfter.After(template.NotBefore) {
 		return nil, fmt.Errorf("the CA %q expired on %s", ca.Cert.Subject, ca.Cert.NotAfter.Format(time.DateOnly))
 	}
-	// k3s takes a certificate with no authority key id for a root. Go uses this
-	// one only where the CA has no subject key id to copy.
-	var err error
-	if template.AuthorityKeyId, err = subjectKeyID(ca.Key.Public()); err != nil {
+	// Without an authority key identifier the certificate would count as a root
+	// (see IsRoot). Go prefers the CA's subject key identifier, and uses this
+	// value only if the CA has none. See CreateCertificate in Go's crypto/x509/x509.go.
+	authorityKeyID, err := subjectKeyID(ca.Key.Public())
+	if err != nil {
 		return nil, err
 	}
+	template.AuthorityKeyId = authorityKeyID
 	return create(template, ca.Cert, key, ca.Key)
 }
 
 func create(template, parent *x509.Certificate, key crypto.PublicKey, signer crypto.Signer) (*x509.Certificate, error) {
 	if len(template.SubjectKeyId) == 0 {
-		var err error
-		if template.SubjectKeyId, err = subjectKeyID(key); err != nil {
+		id, err := subjectKeyID(key)
+		if err != nil {
 			return nil, err
 		}
+		template.SubjectKeyId = id
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, key, signer)
 	if err != nil {
@@ -154,6 +162,7 @@ func create(template, parent *x509.Certificate, key crypto.PublicKey, signer cry
 	return x509.ParseCertificate(der)
 }
 
+// subjectKeyID is the first 160 bits of the key's SHA-256.
 func subjectKeyID(key crypto.PublicKey) ([]byte, error) {
 	sum, err := keyDigest(key)
 	return sum[:20], err

@@ -12,19 +12,22 @@ import (
 )
 
 // KeyID is the "kid" that Kubernetes puts in the tokens that key verifies.
+// See keyIDFromPublicKey in kubernetes/kubernetes, pkg/serviceaccount/jwt.go.
 func KeyID(key crypto.PublicKey) (string, error) {
 	sum, err := keyDigest(key)
 	return base64.RawURLEncoding.EncodeToString(sum[:]), err
 }
 
 // JWKS renders keys as kube-apiserver serves them at /openid/v1/jwks.
+// See jwkFromPublicKey in kubernetes/kubernetes, pkg/serviceaccount/openidmetadata.go.
 func JWKS(keys []crypto.PublicKey) (string, error) {
-	set := make([]map[string]string, len(keys))
-	for i, key := range keys {
-		var err error
-		if set[i], err = jwk(key); err != nil {
+	set := make([]map[string]string, 0, len(keys))
+	for _, key := range keys {
+		fields, err := jwk(key)
+		if err != nil {
 			return "", err
 		}
+		set = append(set, fields)
 	}
 	text, err := json.Marshal(map[string]any{"keys": set})
 	return string(text), err
@@ -35,23 +38,44 @@ func jwk(key crypto.PublicKey) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	encode := base64.RawURLEncoding.EncodeToString
 	switch key := key.(type) {
 	case *rsa.PublicKey:
-		return map[string]string{
-			"use": "sig", "kid": id, "kty": "RSA", "alg": "RS256",
-			"n": encode(key.N.Bytes()), "e": encode(big.NewInt(int64(key.E)).Bytes()),
-		}, nil
+		return rsaJWK(key, id), nil
 	case *ecdsa.PublicKey:
-		point, err := key.Bytes() // 0x04, then x and y at full width
-		if err != nil {
-			return nil, fmt.Errorf("encoding public key: %w", err)
-		}
-		curve, width := key.Params(), len(point)/2
-		return map[string]string{
-			"use": "sig", "kid": id, "kty": "EC", "alg": fmt.Sprint("ES", min(curve.BitSize, 512)), "crv": curve.Name,
-			"x": encode(point[1 : 1+width]), "y": encode(point[1+width:]),
-		}, nil
+		return ecdsaJWK(key, id)
 	}
 	return nil, errors.New("only RSA and ECDSA keys sign service-account tokens")
+}
+
+func rsaJWK(key *rsa.PublicKey, id string) map[string]string {
+	exponent := big.NewInt(int64(key.E))
+	return map[string]string{
+		"use": "sig",
+		"kid": id,
+		"kty": "RSA",
+		"alg": "RS256",
+		"n":   base64.RawURLEncoding.EncodeToString(key.N.Bytes()),
+		"e":   base64.RawURLEncoding.EncodeToString(exponent.Bytes()),
+	}
+}
+
+func ecdsaJWK(key *ecdsa.PublicKey, id string) (map[string]string, error) {
+	point, err := key.Bytes()
+	if err != nil {
+		return nil, fmt.Errorf("encoding public key: %w", err)
+	}
+	// A point is one byte of format, then x and y at the same width.
+	coordinates := point[1:]
+	width := len(coordinates) / 2
+	curve := key.Params()
+	hashBits := min(curve.BitSize, 512) // P-521 signs with ES512
+	return map[string]string{
+		"use": "sig",
+		"kid": id,
+		"kty": "EC",
+		"alg": fmt.Sprintf("ES%d", hashBits),
+		"crv": curve.Name,
+		"x":   base64.RawURLEncoding.EncodeToString(coordinates[:width]),
+		"y":   base64.RawURLEncoding.EncodeToString(coordinates[width:]),
+	}, nil
 }

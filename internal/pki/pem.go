@@ -11,30 +11,39 @@ import (
 	"strings"
 )
 
+// The labels of PEM blocks.
 const (
-	certificateBlock = "CERTIFICATE"
-	publicKeyBlock   = "PUBLIC KEY"
-	pkcs1Block       = "RSA PRIVATE KEY"
-	sec1Block        = "EC PRIVATE KEY"
-	pkcs8Block       = "PRIVATE KEY"
+	certificateBlock  = "CERTIFICATE"
+	publicKeyBlock    = "PUBLIC KEY"
+	pkcs1Block        = "RSA PRIVATE KEY"
+	sec1Block         = "EC PRIVATE KEY"
+	encryptedKeyBlock = "ENCRYPTED PRIVATE KEY"
+	openSSHKeyBlock   = "OPENSSH PRIVATE KEY"
+	// privateKeySuffix ends the label of every kind of private key.
+	privateKeySuffix = "PRIVATE KEY"
 )
 
-// blocks splits text as Go programs such as k3s do: whatever is not a
-// well-formed block is skipped.
+// blocks splits text into PEM blocks, and skips whatever is not a well-formed one.
 func blocks(text string) []*pem.Block {
 	var all []*pem.Block
-	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
+	rest := []byte(text)
+	for {
+		block, after := pem.Decode(rest)
+		if block == nil {
+			return all
+		}
 		all = append(all, block)
+		rest = after
 	}
-	return all
 }
 
-func encodeBlock(kind string, der []byte) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+func encodeBlock(label string, der []byte) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: label, Bytes: der}))
 }
 
-// ParseCertificates reads the certificates that k3s would see in text, in
+// ParseCertificates reads the certificates that Kubernetes would see in text, in
 // order. Pass text that a person supplied through CleanPEM first.
+// See ParseCertsPEM in kubernetes/client-go, util/cert/pem.go.
 func ParseCertificates(text string) ([]*x509.Certificate, error) {
 	var certs []*x509.Certificate
 	for _, block := range blocks(text) {
@@ -66,7 +75,7 @@ func EncodeCertificates(certs ...*x509.Certificate) string {
 // text that a person supplied through CleanPEM first.
 func ParseKey(text Secret) (crypto.Signer, error) {
 	for _, block := range blocks(text.Reveal()) {
-		if strings.HasSuffix(block.Type, pkcs8Block) {
+		if strings.HasSuffix(block.Type, privateKeySuffix) {
 			return parseKeyBlock(block)
 		}
 	}
@@ -75,13 +84,13 @@ func ParseKey(text Secret) (crypto.Signer, error) {
 
 func parseKeyBlock(block *pem.Block) (crypto.Signer, error) {
 	switch {
-	case block.Type == "ENCRYPTED "+pkcs8Block || strings.Contains(block.Headers["Proc-Type"], "ENCRYPTED"):
+	case block.Type == encryptedKeyBlock || strings.Contains(block.Headers["Proc-Type"], "ENCRYPTED"):
 		return nil, errors.New("the private key is encrypted; decrypt it with `openssl pkey -in FILE`")
-	case block.Type == "OPENSSH "+pkcs8Block:
+	case block.Type == openSSHKeyBlock:
 		return nil, errors.New("the private key is in OpenSSH's format; convert it with `ssh-keygen -p -m PKCS8 -f FILE`")
 	}
-	// Labels are often wrong, so the content decides. The parsers' own errors
-	// can quote key bytes and are dropped.
+	// Labels are often wrong, so every format is tried. The parsers' errors are
+	// dropped, because they can quote bytes of the key.
 	if key, err := x509.ParsePKCS8PrivateKey(block.Bytes); err == nil {
 		if signer, ok := key.(crypto.Signer); ok {
 			return signer, nil
@@ -97,7 +106,8 @@ func parseKeyBlock(block *pem.Block) (crypto.Signer, error) {
 }
 
 // EncodeKey writes an RSA key as PKCS#1 and an ECDSA key as SEC1. Kubernetes
-// signs with a PKCS#8 ECDSA key but leaves it out of the keys that verify.
+// would sign tokens with a PKCS#8 ECDSA key, but would not verify them with it.
+// See parseECPrivateKey in kubernetes/client-go, util/keyutil/key.go.
 func EncodeKey(key crypto.Signer) (Secret, error) {
 	switch key := key.(type) {
 	case *rsa.PrivateKey:
@@ -124,10 +134,12 @@ func NewKey(algorithm Algorithm) (crypto.Signer, Secret, error) {
 
 // ParsePublicKeys reads the keys that kube-apiserver would verify tokens with,
 // in order, from a file of private keys, public keys and certificates.
+// See ParsePublicKeysPEM in kubernetes/client-go, util/keyutil/key.go.
 func ParsePublicKeys(text string) ([]crypto.PublicKey, error) {
 	var keys []crypto.PublicKey
 	for _, block := range blocks(text) {
-		switch key := verifyingKey(block.Bytes).(type) {
+		key := publicKeyOf(block.Bytes)
+		switch key.(type) {
 		case *rsa.PublicKey, *ecdsa.PublicKey:
 			keys = append(keys, key)
 		}
@@ -138,7 +150,9 @@ func ParsePublicKeys(text string) ([]crypto.PublicKey, error) {
 	return keys, nil
 }
 
-func verifyingKey(der []byte) crypto.PublicKey {
+// publicKeyOf returns the public key in a PEM block's content, or nil. Like
+// Kubernetes, it reads PKCS#8 only if the key is RSA.
+func publicKeyOf(der []byte) crypto.PublicKey {
 	if key, err := x509.ParsePKIXPublicKey(der); err == nil {
 		return key
 	}
@@ -172,4 +186,4 @@ func EncodePublicKeys(keys ...crypto.PublicKey) (string, error) {
 }
 
 // HasPrivateKey reports whether text holds a private key, readable or not.
-func HasPrivateKey(text string) bool { return strings.Contains(text, pkcs8Block+"-----") }
+func HasPrivateKey(text string) bool { return strings.Contains(text, privateKeySuffix+"-----") }

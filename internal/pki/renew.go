@@ -9,7 +9,7 @@ import (
 )
 
 // RenewalWindow is the part of a certificate's life, in per cent, in which it
-// falls due.
+// becomes due for renewal.
 type RenewalWindow struct{ From, To int }
 
 // DefaultRenewalWindow leaves a fifth of the lifetime for retries.
@@ -23,13 +23,15 @@ func (w RenewalWindow) Validate() error {
 	return nil
 }
 
-// RenewAt is the moment at which cert falls due, for a life that began at
-// start (usually its NotBefore). The point in the window comes from the
-// certificate itself, so it is uniform across nodes and the same on every
-// call. Drawing it afresh at each poll would renew at the window's start.
+// RenewAt is when cert becomes due, for a life that began at start (usually its
+// NotBefore). The position in the window comes from a hash of the certificate,
+// so nodes spread out evenly and every call gives the same answer. A new random
+// position at each poll would make every node renew near the window's start.
 func (w RenewalWindow) RenewAt(cert *x509.Certificate, start time.Time) time.Time {
 	sum := sha256.Sum256(cert.Raw)
-	point := float64(binary.BigEndian.Uint32(sum[:])) / (1 << 32)
-	share := (float64(w.From) + point*float64(w.To-w.From)) / 100
-	return start.Add(time.Duration(share * float64(cert.NotAfter.Sub(start)))).Truncate(time.Second)
+	position := float64(binary.BigEndian.Uint32(sum[:])) / (1 << 32) // from 0 to 1
+	share := (float64(w.From) + position*float64(w.To-w.From)) / 100
+	lifetime := cert.NotAfter.Sub(start)
+	age := time.Duration(share * float64(lifetime))
+	return start.Add(age).Truncate(time.Second)
 }

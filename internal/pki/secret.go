@@ -5,7 +5,8 @@ import "crypto/subtle"
 // Secret is text, such as a private key or a password, that prints and
 // marshals as a placeholder. The zero Secret is empty.
 type Secret struct {
-	_ [0]func() // == would compare the pointers
+	// This field makes == a compile error, since it would compare the pointers.
+	_ [0]func()
 	// text is a pointer because fmt skips String on a value that it reaches
 	// through an unexported field.
 	text *string

@@ -27,7 +27,10 @@ type Edit func(*x509.Certificate)
 
 // PathLength limits how many CAs may follow.
 func PathLength(n int) Edit {
-	return func(c *x509.Certificate) { c.MaxPathLen, c.MaxPathLenZero = n, n == 0 }
+	return func(c *x509.Certificate) {
+		c.MaxPathLen = n
+		c.MaxPathLenZero = n == 0
+	}
 }
 
 // Must returns value, and panics on an error that only a broken test can cause.
@@ -52,18 +55,23 @@ func (ca CA) Cross(other CA) CA { return ca.sign(other.Cert.Subject.CommonName, 
 
 func (ca CA) sign(name string, key *ecdsa.PrivateKey, edits []Edit) CA {
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: name},
-		NotBefore: time.Now().Add(-2 * time.Hour), NotAfter: time.Now().AddDate(30, 0, 0),
-		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-		IsCA:     true, BasicConstraintsValid: true, MaxPathLen: -1,
+		Subject:               pkix.Name{CommonName: name},
+		NotBefore:             time.Now().Add(-2 * time.Hour),
+		NotAfter:              time.Now().AddDate(30, 0, 0),
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLen:            -1,
 	}
 	for _, edit := range edits {
 		edit(template)
 	}
-	if ca.Cert == nil {
-		ca = CA{Cert: template, Key: key}
+	parent := ca
+	if parent.Cert == nil { // a root signs itself
+		parent = CA{Cert: template, Key: key}
 	}
-	return CA{Cert: Must(x509.ParseCertificate(Must(x509.CreateCertificate(rand.Reader, template, ca.Cert, key.Public(), ca.Key)))), Key: key}
+	der := Must(x509.CreateCertificate(rand.Reader, template, parent.Cert, key.Public(), parent.Key))
+	return CA{Cert: Must(x509.ParseCertificate(der)), Key: key}
 }
 
 // Bundle returns the certificates of cas as one PEM file.
@@ -90,42 +98,50 @@ func Block(label string, der []byte) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: label, Bytes: der}))
 }
 
-// Shape is a way in which a running k3s cluster's CAs came about.
+// Shape is one way in which the CAs of a running k3s cluster can be arranged.
 type Shape string
 
 // The shapes.
 const (
 	// Default is k3s's own: one self-signed certificate for each CA.
+	// See createSigningCertKey in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 	Default Shape = "default"
 	// SharedRoot is that of k3s's script for custom CAs: all five under one
 	// intermediate and one root, whose keys the server does not have.
+	// See contrib/util/generate-custom-ca-certs.sh in k3s-io/k3s.
 	SharedRoot Shape = "shared-root"
 	// CrossSigned is that of k3s's script for rotating default CAs.
+	// See contrib/util/rotate-default-ca-certs.sh in k3s-io/k3s.
 	CrossSigned Shape = "cross-signed"
 )
 
 // Shapes lists every Shape.
 func Shapes() []Shape { return []Shape{Default, SharedRoot, CrossSigned} }
 
+// p256Parameters is the DER of the object identifier of the curve P-256.
+const p256Parameters = "\x06\x08*\x86H\xce=\x03\x01\x07"
+
 // K3sTree returns the eleven shared files of a server's tls directory, by path.
 func K3sTree(shape Shape) map[string]string {
 	tree := map[string]string{"service.key": SEC1(NewKey())}
-	shared := Root("k3s-root-ca")
-	middle := shared.Sub("k3s-intermediate-ca")
+	sharedRoot := Root("k3s-root-ca")
+	intermediate := sharedRoot.Sub("k3s-intermediate-ca")
 	for _, base := range []string{"server-ca", "client-ca", "request-header-ca", "etcd/server-ca", "etcd/peer-ca"} {
-		old := Root("k3s-" + base + "@1")
-		bundle, key := Bundle(old), SEC1(old.Key)
+		original := Root("k3s-" + base + "@1")
 		switch shape {
 		case Default:
+			tree[base+".crt"] = Bundle(original)
+			tree[base+".key"] = SEC1(original.Key)
 		case SharedRoot:
-			signer := middle.Sub("k3s-" + base + "@1")
-			bundle, key = Bundle(signer, middle, shared), Block("EC PARAMETERS", []byte("\x06\x08*\x86H\xce=\x03\x01\x07"))+SEC1(signer.Key)
+			signer := intermediate.Sub("k3s-" + base + "@1")
+			tree[base+".crt"] = Bundle(signer, intermediate, sharedRoot)
+			tree[base+".key"] = Block("EC PARAMETERS", []byte(p256Parameters)) + SEC1(signer.Key)
 		case CrossSigned:
 			root := Root("k3s-" + base + "-root@2")
 			signer := root.Sub("k3s-" + base + "@2")
-			bundle, key = Bundle(signer, root, old.Cross(root), old), SEC1(signer.Key)+SEC1(root.Key)
+			tree[base+".crt"] = Bundle(signer, root, original.Cross(root), original)
+			tree[base+".key"] = SEC1(signer.Key) + SEC1(root.Key)
 		}
-		tree[base+".crt"], tree[base+".key"] = bundle, key
 	}
 	return tree
 }
