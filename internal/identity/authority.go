@@ -10,59 +10,79 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// role is what a certificate does in a bundle.
-type role string
+// certRole is what a certificate does in a bundle. The values are stored.
+type certRole string
 
 const (
-	roleSigner role = "signer"
-	roleCross  role = "cross"
-	// roleRoot is a root, or an intermediate that stands and falls with one.
-	roleRoot role = "root"
-	// roleIssuer is a certificate of a company's chain.
-	roleIssuer role = "issuer"
+	// certSigner is a CA that signs leaves, or did in an earlier generation.
+	certSigner certRole = "signer"
+	// certCross is a new root, cross-signed by an old CA.
+	certCross certRole = "cross"
+	// certRoot is a root, or an intermediate that is retired together with its root.
+	certRoot certRole = "root"
+	// certIssuer is a certificate of a company's chain.
+	certIssuer certRole = "issuer"
 )
 
 // entry is one certificate of an authority.
 type entry struct {
-	role role
+	role certRole
 	// until is the last generation that needs the certificate, or 0 if the
 	// current one does. It leaves the bundle once retire_before passes that.
 	until int
 	cert  *x509.Certificate
 }
 
-// rank orders a bundle. Cross-certificates go before all roots: OpenSSL takes
-// the first match, and a client with an old bundle cannot use the new root.
-func (e entry) rank() int {
-	current := e.until == 0
-	switch {
-	case e.role == roleSigner && current:
-		return 0
-	case e.role == roleCross:
-		return 1
-	case e.role == roleSigner:
-		return 4
-	case !current:
-		return 3
-	case e.role == roleIssuer:
-		return 5
-	}
-	return 2
-}
+func (e entry) current() bool { return e.until == 0 }
 
-func (e entry) retired(retireBefore int) bool { return e.until != 0 && e.until < retireBefore }
+func (e entry) retired(retireBefore int) bool { return !e.current() && e.until < retireBefore }
+
+// The order of a bundle. Cross-certificates come before all roots, because
+// OpenSSL takes the first valid issuer that it finds, and a client with an old
+// bundle does not trust the new root.
+// See get0_best_issuer_sk in openssl/openssl, crypto/x509/x509_vfy.c.
+const (
+	rankCurrentSigner = iota
+	rankCross
+	rankCurrentRoot
+	rankOldRootOrIssuer
+	rankOldSigner
+	rankCurrentIssuer
+)
+
+func (e entry) rank() int {
+	switch {
+	case e.role == certSigner && e.current():
+		return rankCurrentSigner
+	case e.role == certSigner:
+		return rankOldSigner
+	case e.role == certCross:
+		return rankCross
+	case !e.current():
+		return rankOldRootOrIssuer
+	case e.role == certIssuer:
+		return rankCurrentIssuer
+	}
+	return rankCurrentRoot
+}
 
 // authority is one CA and everything that it still trusts.
 type authority struct {
-	// entries is in bundle order, retired ones included.
+	// entries is in bundle order, and includes the retired ones.
 	entries []entry
-	// imported is the certificate file of an imported CA, byte for byte: the
-	// K10 hash can depend on every byte.
+	// imported is the certificate file of an imported CA. It is kept byte for
+	// byte, because the K10 hash can depend on every byte (see pki.CAHash).
 	imported string
-	key      pki.Secret
+	// key belongs to the first entry.
+	key pki.Secret
 	// rootKey is empty for an imported CA, one under a company's issuer, and one
 	// that is its own root.
 	rootKey pki.Secret
+}
+
+// selfSignedAuthority is a CA that is its own root.
+func selfSignedAuthority(cert *x509.Certificate, key pki.Secret) authority {
+	return authority{entries: []entry{{role: certRoot, cert: cert}}, key: key}
 }
 
 func importAuthority(bundle string, key pki.Secret) (authority, error) {
@@ -72,7 +92,7 @@ func importAuthority(bundle string, key pki.Secret) (authority, error) {
 	}
 	imported := authority{imported: bundle, key: key}
 	for _, cert := range certs {
-		imported.entries = append(imported.entries, entry{role: roleRoot, cert: cert})
+		imported.entries = append(imported.entries, entry{role: certRoot, cert: cert})
 	}
 	return imported, nil
 }
@@ -87,25 +107,36 @@ func (a authority) certs(keep func(entry) bool) []*x509.Certificate {
 	return certs
 }
 
+func (a authority) has(cert *x509.Certificate) bool {
+	return slices.ContainsFunc(a.entries, func(e entry) bool { return e.cert.Equal(cert) })
+}
+
 func (a authority) trusted(retireBefore int) []*x509.Certificate {
 	return a.certs(func(e entry) bool { return !e.retired(retireBefore) })
 }
 
+// bundle returns the CA's certificate file.
 func (a authority) bundle(retireBefore int) string {
-	return cmp.Or(a.imported, pki.EncodeCertificates(a.trusted(retireBefore)...))
+	if a.imported != "" {
+		return a.imported
+	}
+	return pki.EncodeCertificates(a.trusted(retireBefore)...)
 }
 
 func (a authority) retiredBundle(retireBefore int) string {
-	return pki.EncodeCertificates(a.certs(func(e entry) bool { return e.retired(retireBefore) })...)
+	retired := a.certs(func(e entry) bool { return e.retired(retireBefore) })
+	return pki.EncodeCertificates(retired...)
 }
+
+func (a authority) signerCert() *x509.Certificate { return a.entries[0].cert }
 
 func (a authority) signer() (pki.CA, error) {
 	key, err := pki.ParseKey(a.key)
-	return pki.CA{Cert: a.entries[0].cert, Key: key}, err
+	return pki.CA{Cert: a.signerCert(), Key: key}, err
 }
 
-// top returns the highest CA whose key is held: the root, or else the signer.
-func (a authority) top() (pki.CA, error) {
+// highestCA returns the root if its key is stored, and otherwise the signer.
+func (a authority) highestCA() (pki.CA, error) {
 	if a.rootKey.IsZero() {
 		return a.signer()
 	}
@@ -114,30 +145,38 @@ func (a authority) top() (pki.CA, error) {
 		return pki.CA{}, err
 	}
 	for _, e := range a.entries {
-		if e.role == roleRoot && e.until == 0 && pki.SameKey(key.Public(), e.cert.PublicKey) {
+		currentRoot := e.role == certRoot && e.current()
+		if currentRoot && pki.SameKey(key.Public(), e.cert.PublicKey) {
 			return pki.CA{Cert: e.cert, Key: key}, nil
 		}
 	}
 	return pki.CA{}, errors.New("the root key matches no current root")
 }
 
-// keeping returns a with the certificates of old behind its own. Those of old
-// that were current, and that a does not list again, end with generation last.
-// Expired ones are left out.
-func (a authority) keeping(old authority, last int, now time.Time) authority {
+// alsoTrusting returns a with the unexpired certificates of old added. Those
+// that were current in old are marked as needed until oldGeneration.
+func (a authority) alsoTrusting(old authority, oldGeneration int, now time.Time) authority {
 	a.entries = slices.Clone(a.entries)
 	for _, e := range old.entries {
-		listed := slices.ContainsFunc(a.entries, func(other entry) bool { return other.cert.Equal(e.cert) })
-		if !listed && now.Before(e.cert.NotAfter) {
-			e.until = cmp.Or(e.until, last)
-			a.entries = append(a.entries, e)
+		if a.has(e.cert) || !now.Before(e.cert.NotAfter) {
+			continue
 		}
+		if e.current() {
+			e.until = oldGeneration
+		}
+		a.entries = append(a.entries, e)
 	}
-	slices.SortStableFunc(a.entries, func(x, y entry) int { return x.rank() - y.rank() })
+	slices.SortStableFunc(a.entries, func(x, y entry) int { return cmp.Compare(x.rank(), y.rank()) })
 	return a
 }
 
-// without returns a less the entries that drop picks.
+// with returns a with one more entry at the end.
+func (a authority) with(e entry) authority {
+	a.entries = append(slices.Clone(a.entries), e)
+	return a
+}
+
+// without returns a with the entries that drop picks left out.
 func (a authority) without(drop func(entry) bool) authority {
 	a.entries = slices.DeleteFunc(slices.Clone(a.entries), drop)
 	return a

@@ -7,9 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // Format is the version of the stored format that this release writes, and the
@@ -58,14 +58,17 @@ func (o object) marshal() ([]byte, error) {
 	return bytes.TrimSuffix(data.Bytes(), []byte("\n")), nil
 }
 
-// takeChecksum removes the checksum and returns it with the one that the rest
-// should have. That is over sorted, compact JSON, so reformatting is harmless.
-func (o object) takeChecksum() (stated, actual string, err error) {
-	stated = o.text("checksum")
-	delete(o, "checksum")
-	data, err := o.marshal()
+// checksum covers every field but the checksum itself. It is computed over
+// sorted, compact JSON, so reformatting a stored value does no harm.
+func (o object) checksum() (string, error) {
+	content := maps.Clone(o)
+	delete(content, "checksum")
+	data, err := content.marshal()
+	if err != nil {
+		return "", err
+	}
 	sum := sha256.Sum256(data)
-	return stated, hex.EncodeToString(sum[:16]), err
+	return hex.EncodeToString(sum[:16]), nil
 }
 
 func damaged(format string, args ...any) error {
@@ -79,24 +82,26 @@ func Encode(record Record) ([]byte, error) {
 		return nil, err
 	}
 	fields["format"] = strconv.Itoa(Format)
-	if _, fields["checksum"], err = fields.takeChecksum(); err != nil {
+	checksum, err := fields.checksum()
+	if err != nil {
 		return nil, err
 	}
+	fields["checksum"] = checksum
 	return fields.marshal()
 }
 
-// Stamp is what a stored value says of itself.
+// Stamp identifies one stored value.
 type Stamp struct {
 	Mark
 
-	// Checksum tells two records of one serial apart. It is no secret.
+	// Checksum tells two records of one serial apart. It is not a secret.
 	Checksum string `json:"checksum"`
 }
 
 // Decode reads a stored value, which must be the given record of cluster, and
 // verifies that its parts belong together. Errors wrap ErrDamaged or
 // ErrNewerFormat, read as the end of a sentence about the secret, and quote no
-// secret. The Stamp is returned for a damaged value too, if that much is legible.
+// secret. The Stamp is returned for a damaged value too, if that much can be read.
 func Decode(cluster string, kind Kind, data []byte) (Record, Stamp, error) {
 	if len(data) > MaxSize {
 		return nil, Stamp{}, damaged("it is larger than %d bytes", MaxSize)
@@ -109,29 +114,53 @@ func Decode(cluster string, kind Kind, data []byte) (Record, Stamp, error) {
 	if err := checkFormat(fields["format"]); err != nil {
 		return nil, Stamp{}, err
 	}
-	var header Header
-	if json.Unmarshal(data, &header) != nil || header.Lineage == "" || header.Serial < 1 || header.Generation < 1 {
-		return nil, Stamp{}, damaged("it lacks a readable lineage, serial or generation")
-	}
-	stated, actual, err := fields.takeChecksum()
-	stamp := Stamp{Mark: header.Mark, Checksum: stated}
+	header, err := parseHeader(data)
 	if err != nil {
-		return nil, stamp, damaged("%v", err)
+		return nil, Stamp{}, err
 	}
+	stamp := Stamp{Mark: header.Mark, Checksum: fields.text("checksum")}
 	if header.Cluster != cluster || header.Kind != kind {
 		return nil, stamp, damaged("it holds the %.40q record of cluster %.80q", header.Kind, header.Cluster)
 	}
-	record, err := fromWire(kind, data, fields)
-	if err == nil {
-		err = record.verify()
-	}
-	switch {
-	case err != nil:
+	record, err := parseRecord(kind, data, fields)
+	if err != nil {
 		return nil, stamp, damaged("%v", err)
-	case stated != actual:
-		return nil, stamp, damaged("it was edited, for its checksum does not match")
 	}
 	return record, stamp, nil
+}
+
+func parseHeader(data []byte) (Header, error) {
+	var header Header
+	err := json.Unmarshal(data, &header)
+	complete := header.Lineage != "" && header.Serial >= 1 && header.Generation >= 1
+	if err != nil || !complete {
+		return Header{}, damaged("it lacks a readable lineage, serial or generation")
+	}
+	return header, nil
+}
+
+// parseRecord compares the checksum last, because the other checks can say which
+// field is wrong.
+func parseRecord(kind Kind, data []byte, fields object) (Record, error) {
+	decode := kindTable[kind.Class()].decode
+	if decode == nil {
+		return nil, fmt.Errorf("unknown kind of record %.40q", kind)
+	}
+	record, err := decode(data, fields)
+	if err != nil {
+		return nil, err
+	}
+	if err := record.verify(); err != nil {
+		return nil, err
+	}
+	checksum, err := fields.checksum()
+	if err != nil {
+		return nil, err
+	}
+	if checksum != fields.text("checksum") {
+		return nil, errors.New("it was edited, as its checksum does not match")
+	}
+	return record, nil
 }
 
 func checkFormat(value any) error {
@@ -145,17 +174,10 @@ func checkFormat(value any) error {
 	return nil
 }
 
+// unmarshal drops the decoder's own errors, which quote the input.
 func unmarshal(data []byte, into any) error {
 	if json.Unmarshal(data, into) != nil {
 		return errors.New("a field has the wrong type")
-	}
-	return nil
-}
-
-// checkText refuses what a JSON string cannot hold unchanged.
-func checkText(text string) error {
-	if !utf8.ValidString(text) {
-		return errors.New("the file is not UTF-8 text, so it cannot be stored byte for byte")
 	}
 	return nil
 }

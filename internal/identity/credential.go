@@ -9,7 +9,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// Lifetimes of a kubeconfig's certificate, which Kubernetes cannot revoke.
+// Lifetimes of a kubeconfig's certificate. They are short, because it cannot be revoked.
 const (
 	DefaultCredentialValidity = time.Hour
 	MinCredentialValidity     = time.Minute
@@ -47,25 +47,34 @@ func (q CredentialRequest) WithDefaults() CredentialRequest {
 	if q.User == "" && q.Groups == nil {
 		q.Groups = []string{AdminGroup}
 	}
-	q.Server, q.User, q.Validity = cmp.Or(q.Server, DefaultServer), cmp.Or(q.User, AdminUser), cmp.Or(q.Validity, DefaultCredentialValidity)
+	q.Server = cmp.Or(q.Server, DefaultServer)
+	q.User = cmp.Or(q.User, AdminUser)
+	q.Validity = cmp.Or(q.Validity, DefaultCredentialValidity)
 	return q
 }
 
 // ValidateServer refuses what is not an API server's URL. It does not quote the
 // text, which may hold a password.
 func ValidateServer(text string) error {
+	unusable := errors.New("the server must be an https URL with no user or query, such as https://k8s.example.com:6443")
 	server, err := url.Parse(text)
-	if err != nil || server.Scheme != "https" || server.Hostname() == "" || server.User != nil || server.RawQuery != "" || server.Fragment != "" {
-		return errors.New("the server must be an https URL with no user or query, such as https://k8s.example.com:6443")
+	if err != nil {
+		return unusable
+	}
+	isHTTPS := server.Scheme == "https" && server.Hostname() != ""
+	hasExtras := server.User != nil || server.RawQuery != "" || server.Fragment != ""
+	if !isHTTPS || hasExtras {
+		return unusable
 	}
 	return nil
 }
 
 // Validate returns a *RefusalError for a request that no cluster could answer.
 func (q CredentialRequest) Validate() error {
-	switch err := ValidateServer(q.Server); {
-	case err != nil:
-		return Refuse("server", "Unusable server URL", "%s.", sentence(err))
+	if err := ValidateServer(q.Server); err != nil {
+		return refuseBecause("server", "Unusable server URL", err)
+	}
+	switch {
 	case q.Validity < MinCredentialValidity || q.Validity > MaxCredentialValidity:
 		return Refuse("validity", "Unusable validity",
 			"A kubeconfig lasts from 1m to 30d, since Kubernetes cannot revoke it. For longer, use a k3spki_certificate.")
@@ -84,9 +93,10 @@ func (c *CA) Credential(q CredentialRequest, now time.Time) (Credential, error) 
 		return Credential{}, err
 	}
 	if !c.Distribution.Shape().Kubernetes {
-		return Credential{}, Refuse("cluster", "Not a Kubernetes cluster", "Cluster %q is a standalone %s, which takes no kubeconfig. Name the Kubernetes cluster.", c.Cluster, c.Distribution)
+		return Credential{}, Refuse("cluster", "Not a Kubernetes cluster",
+			"Cluster %q is a standalone %s, which takes no kubeconfig. Name the Kubernetes cluster.", c.Cluster, c.Distribution)
 	}
-	key, text, err := pki.NewKey(pki.ECDSAP256)
+	key, keyPEM, err := pki.NewKey(pki.ECDSAP256)
 	if err != nil {
 		return Credential{}, err
 	}
@@ -96,7 +106,12 @@ func (c *CA) Credential(q CredentialRequest, now time.Time) (Credential, error) 
 		return Credential{}, err
 	}
 	return Credential{
-		Cluster: c.Cluster, Server: q.Server, User: q.User,
-		ServerCA: c.Bundle(), Certificate: pki.EncodeCertificates(chain...), Key: text, ExpiresAt: chain[0].NotAfter,
+		Cluster:     c.Cluster,
+		Server:      q.Server,
+		User:        q.User,
+		ServerCA:    c.Bundle(),
+		Certificate: pki.EncodeCertificates(chain...),
+		Key:         keyPEM,
+		ExpiresAt:   chain[0].NotAfter,
 	}, nil
 }

@@ -27,52 +27,35 @@ const (
 	Rotate Action = "rotate"
 )
 
-// Notice is something to tell the author of a configuration.
-type Notice struct {
-	// Argument is the argument to look at, if there is one.
-	Argument string
-	Title    string
-	// Detail names the cause and the way out. It never holds a secret.
-	Detail string
-}
-
-// RefusalError is a request that the rules do not allow.
-type RefusalError struct{ Notice }
-
-func (r *RefusalError) Error() string { return r.Detail }
-
-// Refuse returns a *RefusalError.
-func Refuse(argument, title, format string, args ...any) error {
-	return &RefusalError{Notice{Argument: argument, Title: title, Detail: fmt.Sprintf(format, args...)}}
-}
-
-// Decide is the one decision behind plan and apply alike. stored is nil when
-// none of the resource's secrets exists. Terraform tells a create nothing of the
-// object that it replaces, so nothing else may play a part.
+// Decide chooses the Action, for plan and apply alike. stored is nil when none
+// of the resource's secrets exists. It uses only the configuration and the store,
+// because Terraform gives a create no state of the object that it replaces.
 func Decide(t Target, stored *Header) (Action, error) {
 	switch {
 	case stored == nil && t.Generation == 1:
 		return Create, nil
 	case stored == nil:
 		return "", Refuse("generation", "Nothing to rotate",
-			"The store has no %s secret for cluster %q, but generation is %d. If the cluster exists, check its name and the provider's store, region and account. For a new cluster, set generation = 1.",
+			"The store has no %s secret for cluster %q, but generation is %d. "+
+				"If the cluster exists, check its name and the provider's store, region and account. For a new cluster, set generation = 1.",
 			t.Kind, t.Cluster, t.Generation)
 	case stored.Owner != t.Owner && !stored.unclaimed():
-		return "", ownerRefusal(t, stored.Owner)
+		return "", refuseOwner(t, stored.Owner)
 	case t.Generation == stored.Generation:
 		return Adopt, nil
 	case t.Generation == stored.Generation+1:
 		return Rotate, nil
 	}
 	return "", Refuse("generation", "Generation does not follow the stored one",
-		"The %s secret of cluster %q is at generation %d, and the configuration asks for %d. Set generation = %d to keep it, or %d to rotate. A generation is never undone or skipped.",
+		"The %s secret of cluster %q is at generation %d, and the configuration asks for %d. "+
+			"Set generation = %d to keep it, or %d to rotate. A generation is never undone or skipped.",
 		t.Kind, t.Cluster, stored.Generation, t.Generation, stored.Generation, stored.Generation+1)
 }
 
 // unclaimed reports whether any configuration may take the record as its own.
 func (h Header) unclaimed() bool { return h.Owner == "" && h.Change.Step == StepImported }
 
-func ownerRefusal(t Target, owner string) error {
+func refuseOwner(t Target, owner string) error {
 	fix := fmt.Sprintf("set owner = %q", owner)
 	if owner == "" {
 		fix = "remove owner"
@@ -82,7 +65,7 @@ func ownerRefusal(t Target, owner string) error {
 		t.Kind, t.Cluster, owner, t.Owner, fix)
 }
 
-// Attempt is the circumstances in which a record is made.
+// Attempt says when and why a record is being made.
 type Attempt struct {
 	Now time.Time
 	// Rehearsal is set when the record is only for a plan and will be thrown
@@ -93,14 +76,16 @@ type Attempt struct {
 // Request is one resource's configuration.
 type Request interface {
 	Target() Target
-	// Advise returns the warnings that record deserves under this configuration.
+	// Advise returns the warnings about record under this configuration.
 	Advise(record Primary, now time.Time) []Notice
 
-	first(at Attempt) (Primary, error)
+	// create makes generation 1.
+	create(at Attempt) (Primary, error)
 	// amend applies the settings that change in place. With nothing to change
 	// it returns stored itself.
 	amend(stored Primary, at Attempt) (Primary, error)
-	successor(stored Primary, at Attempt) (Primary, error)
+	// rotate makes the generation after stored.
+	rotate(stored Primary, at Attempt) (Primary, error)
 }
 
 // Next decides and returns the record that the store should hold. That is
@@ -108,27 +93,24 @@ type Request interface {
 func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) {
 	target := request.Target()
 	if err := ValidateName("cluster", target.Cluster); err != nil {
-		return "", nil, Refuse("cluster", "Unusable cluster name", "%v.", sentence(err))
+		return "", nil, refuseBecause("cluster", "Unusable cluster name", err)
 	}
 	var header *Header
 	if stored != nil {
 		header = new(stored.Head())
 	}
 	action, err := Decide(target, header)
-	if refusal, ok := errors.AsType[*RefusalError](err); ok && refusal.Argument == "generation" {
-		refusal.Detail += companions(stored)
-	}
 	if err != nil {
-		return "", nil, err
+		return "", nil, withStoredSettings(err, stored)
 	}
 	var next Primary
 	switch action {
 	case Create:
-		next, err = request.first(at)
+		next, err = request.create(at)
 	case Adopt:
 		next, err = request.amend(stored, at)
 	case Rotate:
-		next, err = request.successor(stored, at)
+		next, err = request.rotate(stored, at)
 	}
 	if err != nil {
 		return "", nil, err
@@ -136,16 +118,20 @@ func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) 
 	return action, Reown(next, target.Owner, at.Now), nil
 }
 
-// companions names the other arguments that must match a stored record, so
-// that recovering from lost state takes one correction and not three.
-func companions(stored Primary) string {
+// withStoredSettings adds to a refusal of generation the other arguments that
+// must match stored. Someone who has lost their state can then fix all at once.
+func withStoredSettings(err error, stored Primary) error {
+	refusal, ok := errors.AsType[*RefusalError](err)
+	if !ok || refusal.Argument != "generation" {
+		return err
+	}
 	switch stored := stored.(type) {
 	case *Roots:
-		return fmt.Sprintf(" It has root_generation = %d and retire_before = %d.", stored.RootGeneration, stored.RetireBefore)
+		refusal.Detail += fmt.Sprintf(" It has root_generation = %d and retire_before = %d.", stored.RootGeneration, stored.RetireBefore)
 	case *ServiceKeys:
-		return fmt.Sprintf(" It has retire_before = %d.", stored.RetireBefore)
+		refusal.Detail += fmt.Sprintf(" It has retire_before = %d.", stored.RetireBefore)
 	}
-	return ""
+	return refusal
 }
 
 // Reown returns record under another owner, or record itself if it has that one.
@@ -155,28 +141,25 @@ func Reown(record Primary, owner string, now time.Time) Primary {
 		return record
 	}
 	header.Owner = owner
-	return record.withHeader(header.amended(header.Change, now))
+	return record.withHeader(header.nextSerial(header.Change, now))
 }
 
-// checkRetirement holds the rule that retire_before only rises, and only as
-// far as limit, which comes from the record before this apply.
-func checkRetirement(asked, stored, limit int, beyond string) error {
+// checkRetirement enforces that retire_before only rises, and only as far as
+// limit, which comes from the record before this apply. whyLimited explains the
+// limit to someone who asks for more.
+func checkRetirement(asked, stored, limit int, whyLimited string) error {
 	switch {
 	case asked < stored:
 		return Refuse("retire_before", "Retirement cannot be undone",
 			"Generations below %d are already retired, and the configuration has retire_before = %d. Set retire_before = %d.", stored, asked, stored)
 	case asked > limit:
 		return Refuse("retire_before", "Retirement would cut off the running cluster",
-			"retire_before can be at most %d in this apply, not %d. %s", limit, asked, beyond)
+			"retire_before can be at most %d in this apply, not %d. %s", limit, asked, whyLimited)
 	}
 	return nil
 }
 
-// sentence gives an error's text a capital, for use in a Notice.
-func sentence(err error) string {
-	text := []byte(err.Error())
-	if len(text) > 0 && 'a' <= text[0] && text[0] <= 'z' {
-		text[0] -= 'a' - 'A'
-	}
-	return string(text)
+// checkNothingRetired is checkRetirement for a new cluster.
+func checkNothingRetired(asked int) error {
+	return checkRetirement(asked, 1, 1, "A new cluster has nothing to retire.")
 }

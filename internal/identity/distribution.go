@@ -75,9 +75,9 @@ func (d Distribution) Resolve(p Purpose) (Purpose, error) {
 // TakesChains reports whether d accepts more than one certificate in a CA file.
 func (d Distribution) TakesChains() bool { return d.Shape().Chains }
 
-// caName is the common name of a new CA certificate. k3s ignores a
-// cross-certificate whose subject equals its issuer's, so names never repeat
-// unless the distribution demands fixed ones.
+// caName is the common name of a new CA certificate. Names never repeat, unless
+// the distribution needs fixed ones. A cross-certificate's subject then always
+// differs from its issuer, so that it cannot be mistaken for a root.
 func (d Distribution) caName(p Purpose, tier string, generation int) string {
 	shape := d.Shape()
 	if name, ok := shape.FixedCANames[p]; ok {

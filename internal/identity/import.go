@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -16,31 +17,30 @@ func ImportCAs(cluster string, distribution Distribution, bundles map[Purpose]st
 	if _, err := ParseDistribution(string(distribution)); err != nil {
 		return nil, err
 	}
-	roots := &Roots{
-		Header:      firstHeader(Target{Kind: KindRoots, Cluster: cluster}, StepImported, now),
-		Lineup:      Lineup{Distribution: distribution, RootGeneration: 1, RetireBefore: 1},
-		authorities: map[Purpose]authority{},
-	}
+	header := firstHeader(Target{Kind: KindRoots, Cluster: cluster}, StepImported, now)
+	roots := emptyRoots(header, distribution)
 	for _, purpose := range distribution.Purposes() {
-		err := CheckCAPair(bundles[purpose], keys[purpose])
-		if err == nil {
-			roots.authorities[purpose], err = importAuthority(bundles[purpose], keys[purpose])
+		if err := CheckCAPair(bundles[purpose], keys[purpose]); err != nil {
+			return nil, fmt.Errorf("the %s CA: %w", purpose, err)
 		}
+		imported, err := importAuthority(bundles[purpose], keys[purpose])
 		if err != nil {
 			return nil, fmt.Errorf("the %s CA: %w", purpose, err)
 		}
+		roots.authorities[purpose] = imported
 	}
-	if err := roots.seal(now); err != nil {
+	if err := roots.recordHashAndSigner(now); err != nil {
 		return nil, err
 	}
 	if !fits(roots, Attempt{Now: now}) {
-		return nil, errors.New("the CA files together pass the 64 KiB that a secret holds; take unused certificates out of them with `k3s certificate rotate-ca` first")
+		return nil, errors.New("the CA files together exceed the 64 KiB that a secret holds; " +
+			"take unused certificates out of them with `k3s certificate rotate-ca` first")
 	}
 	return roots, nil
 }
 
-// SpareCA makes the two files of a CA that a cluster to be imported does
-// without, such as k0s's etcd CA on kine. The distribution must take no chains.
+// SpareCA makes the certificate and key of a CA that an imported cluster lacks,
+// such as the etcd CA of k0s on kine. It is for distributions that take no chains.
 func SpareCA(distribution Distribution, purpose Purpose, now time.Time) (string, pki.Secret, error) {
 	spare, err := NewCARequest("", distribution).newAuthority(purpose, now)
 	return spare.bundle(1), spare.key, err
@@ -62,8 +62,16 @@ func CheckCAPair(bundle string, key pki.Secret) error {
 	return err
 }
 
+// checkText refuses what a JSON string cannot hold unchanged.
+func checkText(text string) error {
+	if !utf8.ValidString(text) {
+		return errors.New("the file is not UTF-8 text, so it cannot be stored byte for byte")
+	}
+	return nil
+}
+
 // ImportServiceKeys makes generation 1 from a running cluster's service.key,
-// byte for byte. A kubelet key that is empty is made anew.
+// byte for byte. An empty kubelet key is replaced with a new one.
 func ImportServiceKeys(cluster string, serviceKey, servingKubeletKey, clientKubeletKey pki.Secret, now time.Time) (*ServiceKeys, error) {
 	if err := checkText(serviceKey.Reveal()); err != nil {
 		return nil, err
@@ -73,15 +81,18 @@ func ImportServiceKeys(cluster string, serviceKey, servingKubeletKey, clientKube
 		return nil, err
 	}
 	keys := &ServiceKeys{
-		Header:     firstHeader(Target{Kind: KindServiceKeys, Cluster: cluster}, StepImported, now),
-		ServiceKey: serviceKey, ServingKubeletKey: servingKubeletKey, ClientKubeletKey: clientKubeletKey,
-		RetireBefore: 1, generations: slices.Repeat([]int{1}, len(trusted)),
+		Header:            firstHeader(Target{Kind: KindServiceKeys, Cluster: cluster}, StepImported, now),
+		ServiceKey:        serviceKey,
+		ServingKubeletKey: servingKubeletKey,
+		ClientKubeletKey:  clientKubeletKey,
+		RetireBefore:      1,
+		generations:       slices.Repeat([]int{1}, len(trusted)),
 	}
-	if err := fillKeys(map[*pki.Secret]pki.Algorithm{&keys.ServingKubeletKey: pki.ECDSAP256, &keys.ClientKubeletKey: pki.ECDSAP256}); err != nil {
+	if err := keys.generateKubeletKeys(); err != nil {
 		return nil, err
 	}
 	if !fits(keys, Attempt{Now: now}) {
-		return nil, errors.New("the keys together pass the 64 KiB that a secret holds; take unused ones out first")
+		return nil, errors.New("the keys together exceed the 64 KiB that a secret holds; take unused ones out first")
 	}
 	return keys, keys.verify()
 }
@@ -90,7 +101,7 @@ func ImportServiceKeys(cluster string, serviceKey, servingKubeletKey, clientKube
 // cluster has no password of this kind, pass none: a new one is made, and is pending.
 func ImportToken(kind Kind, cluster string, password pki.Secret, now time.Time) (*Token, error) {
 	request := TokenRequest{Kind: kind, Cluster: cluster, Password: password}
-	token, err := request.extend(firstHeader(request.Target(), StepImported, now), &Token{})
+	token, err := request.newToken(firstHeader(request.Target(), StepImported, now), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -98,33 +109,67 @@ func ImportToken(kind Kind, cluster string, password pki.Secret, now time.Time) 
 	return token, nil
 }
 
-// Reimport returns what the store should hold when found, fresh from a server,
-// is imported over stored: stored itself, or stored with its pending mark
-// cleared if the server has learnt that password. It fails if they are not the
-// same identity. A server that has since followed rotations still counts as the same.
+// Reimport returns what the store should hold when found, just read from a
+// server, is imported over stored. That is stored itself, unless it is a pending
+// password that the server now has, which stops being pending. Reimport fails if
+// the two are different identities. Rotations since the first import do not
+// make them different.
 func Reimport(stored, found Primary, now time.Time) (Primary, error) {
-	same := false
+	if !sameIdentity(stored, found) {
+		header := stored.Head()
+		return nil, fmt.Errorf("the %s secret of cluster %q holds another identity than this server's, and is never overwritten; "+
+			"import under another cluster name, or run `k3spki purge` if nothing uses the stored one", header.Kind, header.Cluster)
+	}
+	storedToken, isToken := stored.(*Token)
+	if !isToken || !storedToken.Pending {
+		return stored, nil
+	}
+	foundToken, err := As[*Token](found)
+	if err != nil {
+		return nil, err
+	}
+	if !storedToken.Current().Equal(foundToken.Current()) {
+		return stored, nil
+	}
+	confirmed := *storedToken
+	confirmed.Header = storedToken.nextSerial(storedToken.Change, now)
+	confirmed.Pending = false
+	return &confirmed, nil
+}
+
+func sameIdentity(stored, found Primary) bool {
 	switch found := found.(type) {
 	case *Roots:
-		old, ok := stored.(*Roots)
-		same = ok && old.Distribution == found.Distribution && slices.Contains(old.Signers, found.Signers[0]) &&
-			(old.Generation > 1 || old.Distribution.Shape().SharesOnlyFirstCA || maps.Equal(old.Trust().Fingerprints(), found.Trust().Fingerprints()))
+		stored, ok := stored.(*Roots)
+		return ok && sameCAs(stored, found)
 	case *ServiceKeys:
-		old, ok := stored.(*ServiceKeys)
-		signer, err := found.Signer()
-		same = ok && err == nil && old.GenerationOf(signer.Public()) != 0
+		stored, ok := stored.(*ServiceKeys)
+		return ok && sameServiceKeys(stored, found)
 	case *Token:
-		old, ok := stored.(*Token)
-		if ok && old.Pending && old.Current().Equal(found.Current()) {
-			next := *old
-			next.Header, next.Pending = old.amended(old.Change, now), false
-			return &next, nil
-		}
-		same = ok && (found.Pending || old.GenerationOf(found.Current()) != 0)
+		stored, ok := stored.(*Token)
+		return ok && sameToken(stored, found)
 	}
-	if header := stored.Head(); !same {
-		return nil, fmt.Errorf("the %s secret of cluster %q holds another identity than this server's, and is never overwritten; import under another cluster name, or run `k3spki purge` if nothing uses the stored one",
-			header.Kind, header.Cluster)
+	return false
+}
+
+func sameCAs(stored, found *Roots) bool {
+	if stored.Distribution != found.Distribution || !slices.Contains(stored.Signers, found.Signers[0]) {
+		return false
 	}
-	return stored, nil
+	// After a rotation, only the first CA's earlier signers are still on record.
+	rotated := stored.Generation > 1
+	if rotated || stored.Distribution.Shape().SharesOnlyFirstCA {
+		return true
+	}
+	return maps.Equal(stored.Trust().Fingerprints(), found.Trust().Fingerprints())
+}
+
+func sameServiceKeys(stored, found *ServiceKeys) bool {
+	signer, err := found.Signer()
+	return err == nil && stored.GenerationOf(signer.Public()) != 0
+}
+
+func sameToken(stored, found *Token) bool {
+	// A pending password was just generated, because the server has none to compare.
+	return found.Pending || stored.GenerationOf(found.Current()) != 0
 }

@@ -6,7 +6,6 @@ package identity
 import (
 	"crypto/rand"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 )
@@ -15,11 +14,11 @@ import (
 type Mark struct {
 	// Lineage is random, and shared by everything that descends from one first generation.
 	Lineage string `json:"lineage"`
-	// Serial rises with every change, in a generation or to the next.
+	// Serial rises with every change, whether or not the generation does.
 	Serial int `json:"serial,string"`
 }
 
-// Header is what every record says of itself.
+// Header holds the fields that every record has.
 type Header struct {
 	Mark
 
@@ -31,7 +30,7 @@ type Header struct {
 	Change     Change    `json:"change"`
 }
 
-// Head returns h. Through embedding, it is how a Record gives its header.
+// Head returns h. Every Record embeds a Header, and so has this method.
 func (h Header) Head() Header { return h }
 
 // Record is the content of one secret.
@@ -39,7 +38,7 @@ type Record interface {
 	Head() Header
 	// wire returns what is stored, as a value for encoding/json.
 	wire() any
-	// verify checks that the parts belong together, whatever the time.
+	// verify checks that the parts belong together. It ignores validity dates.
 	verify() error
 }
 
@@ -76,7 +75,7 @@ type Change struct {
 	NewHash bool `json:"new_hash,omitempty"`
 	// TwoRounds is set when servers must learn to trust the new signer first.
 	TwoRounds bool `json:"two_rounds,omitempty"`
-	// Outage is set when the old material cannot vouch for the new.
+	// Outage is set when nodes with the old CAs cannot verify the new ones.
 	Outage bool `json:"outage,omitempty"`
 }
 
@@ -106,34 +105,35 @@ func (c Change) impact() Impact {
 	return ImpactRollingRestart
 }
 
+// summary is the sentence that Describe returns.
+func summary(generation int, what string) string {
+	return fmt.Sprintf("Generation %d: %s.", generation, what)
+}
+
+// firstHeader starts a new lineage at generation 1.
 func firstHeader(t Target, step Step, now time.Time) Header {
-	return Header{
-		Mark: Mark{Lineage: randomText()},
-		Kind: t.Kind, Cluster: t.Cluster, Owner: t.Owner,
-	}.rotated(Change{Step: step}, now)
+	empty := Header{
+		Mark:    Mark{Lineage: randomText()},
+		Kind:    t.Kind,
+		Cluster: t.Cluster,
+		Owner:   t.Owner,
+	}
+	return empty.nextGeneration(Change{Step: step}, now)
 }
 
-func (h Header) rotated(change Change, now time.Time) Header {
+// nextGeneration returns the header of a rotation.
+func (h Header) nextGeneration(change Change, now time.Time) Header {
 	h.Generation++
-	return h.amended(change, now)
+	return h.nextSerial(change, now)
 }
 
-func (h Header) amended(change Change, now time.Time) Header {
+// nextSerial returns the header of a change within one generation.
+func (h Header) nextSerial(change Change, now time.Time) Header {
 	h.Serial++
-	h.Change, h.UpdatedAt = change, now.UTC().Truncate(time.Second)
+	h.Change = change
+	h.UpdatedAt = now.UTC().Truncate(time.Second)
 	return h
 }
 
-// randomText returns 26 lower-case letters and digits, 130 bits.
+// randomText returns 26 lower-case letters and digits, which hold 130 random bits.
 func randomText() string { return strings.ToLower(rand.Text()) }
-
-var safeName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
-
-// ValidateName refuses a name that is not safe as one segment of a path, of a
-// secret's name and of an IAM resource. what says whose name it is.
-func ValidateName(what, name string) error {
-	if !safeName.MatchString(name) || strings.Contains(name, "..") {
-		return fmt.Errorf("the %s name %.80q cannot be part of a path or a secret's name; use 1 to 63 letters, digits, '-', '_' and single '.', starting and ending with a letter or digit", what, name)
-	}
-	return nil
-}

@@ -60,13 +60,18 @@ func (r Role) Reads(certificates ...string) []Kind {
 	return kinds
 }
 
-// CheckCertificates refuses a number of named certificates that r does not install.
+// CheckCertificates checks how many named certificates a node of role r installs.
+// An etcd client has one or two, and every other role has none.
 func (r Role) CheckCertificates(names []string) error {
-	switch {
-	case r == RoleEtcdClient && (len(names) < 1 || len(names) > 2):
-		return errors.New("an etcd client needs the name of its k3spki_certificate (--certificate, or certificates on k3spki_node), and takes a second one only for a member pair")
-	case r != RoleEtcdClient && len(names) > 0:
-		return fmt.Errorf("only an etcd-client installs named certificates, and the role is %s", r)
+	if r != RoleEtcdClient {
+		if len(names) > 0 {
+			return fmt.Errorf("only an etcd-client installs named certificates, and the role is %s", r)
+		}
+		return nil
+	}
+	if len(names) < 1 || len(names) > 2 {
+		return errors.New("an etcd client needs the name of its k3spki_certificate (--certificate, or certificates on k3spki_node), " +
+			"and takes a second one only for a member pair")
 	}
 	return nil
 }

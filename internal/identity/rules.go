@@ -10,9 +10,10 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// CheckCARotation applies the rules by which `k3s certificate rotate-ca`,
-// without --force, takes a CA file and key in place of oldBundle. k3s itself
-// gives its reason only in the server's log.
+// CheckCARotation checks that `k3s certificate rotate-ca`, without --force, would
+// accept a CA file and key in place of oldBundle. k3s itself gives its reason
+// only in the server's log.
+// See validateCA and validateCAKey in k3s-io/k3s, pkg/server/handlers/cert.go.
 func CheckCARotation(oldBundle, newBundle string, newKey pki.Secret, now time.Time) error {
 	old, err := pki.ParseCertificates(oldBundle)
 	if err != nil {
@@ -34,6 +35,7 @@ func CheckCARotation(oldBundle, newBundle string, newKey pki.Secret, now time.Ti
 
 // CheckServiceKeyRotation applies rotate-ca's rule for service.key: the first
 // key of the old file must be somewhere in the new one.
+// See validateServiceKey in k3s-io/k3s, pkg/server/handlers/cert.go.
 func CheckServiceKeyRotation(oldFile, newFile pki.Secret) error {
 	old, err := pki.ParsePublicKeys(oldFile.Reveal())
 	if err != nil {
@@ -49,6 +51,11 @@ func CheckServiceKeyRotation(oldFile, newFile pki.Secret) error {
 	return nil
 }
 
+// indexOfKey returns the position of key in keys, or -1.
+func indexOfKey(keys []crypto.PublicKey, key crypto.PublicKey) int {
+	return slices.IndexFunc(keys, func(other crypto.PublicKey) bool { return pki.SameKey(key, other) })
+}
+
 func containsKey(keys []crypto.PublicKey, key crypto.PublicKey) bool {
-	return slices.ContainsFunc(keys, func(other crypto.PublicKey) bool { return pki.SameKey(key, other) })
+	return indexOfKey(keys, key) >= 0
 }

@@ -66,6 +66,7 @@ var shapes = map[Distribution]Shape{
 		Kubernetes:   true,
 		CANamePrefix: "rke2-",
 	},
+	// k3os ships k3s v1.22 or older, from before CA chains and rotation.
 	K3os: {
 		Order:        3,
 		Purposes:     k3sPurposes,
@@ -74,6 +75,10 @@ var shapes = map[Distribution]Shape{
 		Kubernetes:   true,
 		CANamePrefix: "k3os-",
 	},
+	// k0s signs with cfssl, which refuses a CA file with more than one certificate.
+	// See ParseCertificatePEM in cloudflare/cfssl, helpers/helpers.go. Its
+	// controllers need not share the front-proxy CA, nor the etcd CA on kine.
+	// See docs/high-availability.md in k0sproject/k0s.
 	K0s: {
 		Order:    4,
 		Purposes: []Purpose{PurposeServer, PurposeRequestHeader, PurposeEtcd},
@@ -86,7 +91,8 @@ var shapes = map[Distribution]Shape{
 		Rotatable:         true,
 		Kubernetes:        true,
 		SharesOnlyFirstCA: true,
-		// k0s renews only the leaves of CAs that have these names.
+		// k0s renews a leaf only if it knows the issuer's name, and it always knows
+		// these. See isManagedByK0s in k0sproject/k0s, pkg/certificate/manager.go.
 		FixedCANames: map[Purpose]string{
 			PurposeServer:        "kubernetes-ca",
 			PurposeRequestHeader: "kubernetes-front-proxy-ca",

@@ -12,17 +12,18 @@ import (
 // Trust is the public half of a cluster's CAs. Everyone may read it.
 type Trust struct {
 	Header
-	Lineup
+	CAInfo
 
 	// Bundles holds each CA's file. The first certificate signs, and all are trusted.
 	Bundles map[Purpose]string
 	// Retired holds the roots and cross-certificates that retirement took out of
-	// Bundles. They serve only to join, or walk forward, a cluster that is behind.
+	// Bundles. They are used only to join a cluster that is behind, or to help it
+	// catch up.
 	Retired map[Purpose]string
 }
 
-// Lineup is what the three CA records all say about the CAs as a whole.
-type Lineup struct {
+// CAInfo describes the CAs as a whole. Roots, CA and Trust all hold it.
+type CAInfo struct {
 	Distribution Distribution `json:"distribution"`
 	// RootGeneration is the generation in which the current roots were made.
 	RootGeneration int `json:"root_generation,string"`
@@ -41,8 +42,8 @@ func signerID(cert *x509.Certificate) string { return pki.Fingerprint(cert)[:sig
 
 // GenerationOf returns the generation in which signer was the signing
 // certificate of the distribution's first CA, or 0 if it never was.
-func (l Lineup) GenerationOf(signer *x509.Certificate) int {
-	return slices.Index(l.Signers, signerID(signer)) + 1
+func (c CAInfo) GenerationOf(signer *x509.Certificate) int {
+	return slices.Index(c.Signers, signerID(signer)) + 1
 }
 
 // Bundle returns the file that clients verify servers with.
@@ -50,14 +51,14 @@ func (t *Trust) Bundle() string { return t.Bundles[t.Distribution.firstPurpose()
 
 // Fingerprints returns the SHA-256 of each CA's signing certificate.
 func (t *Trust) Fingerprints() map[Purpose]string {
-	prints := map[Purpose]string{}
+	fingerprints := map[Purpose]string{}
 	for purpose, chain := range t.chains() {
-		prints[purpose] = pki.Fingerprint(chain[0])
+		fingerprints[purpose] = pki.Fingerprint(chain[0])
 	}
-	return prints
+	return fingerprints
 }
 
-// Window returns the span in which every signing CA and its issuers are valid.
+// Window returns the period in which every signing CA and its issuers are valid.
 func (t *Trust) Window() (notBefore, notAfter time.Time) {
 	var all []*x509.Certificate
 	for _, chain := range t.chains() {
@@ -67,7 +68,7 @@ func (t *Trust) Window() (notBefore, notAfter time.Time) {
 }
 
 // CheckClock fails if the CAs are not valid at now. k3s would then compute
-// another CA hash, and the fault would look like a wrong token.
+// another CA hash (see pki.CAHash), and the fault would look like a wrong token.
 func (t *Trust) CheckClock(now time.Time) error {
 	notBefore, notAfter := t.Window()
 	clock := now.UTC().Format(time.RFC3339)
@@ -82,7 +83,27 @@ func (t *Trust) CheckClock(now time.Time) error {
 	return nil
 }
 
-// chains skips a bundle that does not parse, which verify rules out.
+// Certificates returns the bundle of the CA that does purpose's work, and what
+// retirement has taken out of it. Both are empty if there is no such CA.
+func (t *Trust) Certificates(purpose Purpose) (trusted, retired []*x509.Certificate) {
+	purpose, _ = t.Distribution.Resolve(purpose)
+	trusted, _ = pki.ParseCertificates(t.Bundles[purpose])
+	retired, _ = pki.ParseCertificates(t.Retired[purpose])
+	return trusted, retired
+}
+
+// Caps reports whether leaf expires together with the CA that does purpose's work.
+func (t *Trust) Caps(purpose Purpose, leaf *x509.Certificate) bool {
+	trusted, _ := t.Certificates(purpose)
+	if len(trusted) == 0 {
+		return false
+	}
+	signer := trusted[0]
+	return !leaf.NotAfter.Before(signer.NotAfter)
+}
+
+// chains returns each CA's signing certificate and its issuers. verify has
+// already checked that every bundle parses.
 func (t *Trust) chains() map[Purpose][]*x509.Certificate {
 	chains := map[Purpose][]*x509.Certificate{}
 	for purpose, bundle := range t.Bundles {
@@ -105,18 +126,22 @@ func (t *Trust) verify() error {
 	return nil
 }
 
-// verifyBundle takes a lone intermediate, which k3s and k0s use as an anchor,
-// but not a file in which the first certificate has no issuer among the others.
+// verifyBundle checks that the first certificate is a CA, and that any others
+// include its issuer. An intermediate on its own is accepted, because Go trusts
+// every certificate in a CA file, root or not.
+// See GetHTTPClient in k3s-io/k3s, pkg/clientaccess/token.go.
 func verifyBundle(bundle string) error {
 	certs, err := pki.ParseCertificates(bundle)
 	if err != nil {
 		return err
 	}
-	if !certs[0].IsCA {
-		return fmt.Errorf("the first certificate, %q, is not a CA", certs[0].Subject)
+	signer := certs[0]
+	if !signer.IsCA {
+		return fmt.Errorf("the first certificate, %q, is not a CA", signer.Subject)
 	}
-	if len(certs) > 1 && !pki.SelfIssued(certs[0]) && len(pki.Chain(certs)) == 1 {
-		return fmt.Errorf("the certificate %q is signed by none of those that follow it", certs[0].Subject)
+	needsIssuer := len(certs) > 1 && !pki.SelfIssued(signer)
+	if needsIssuer && len(pki.Chain(certs)) == 1 {
+		return fmt.Errorf("the certificate %q is signed by none of those that follow it", signer.Subject)
 	}
 	return nil
 }

@@ -15,19 +15,11 @@ import (
 // decoder reads one kind of record, given its JSON both as text and parsed.
 type decoder func(data []byte, fields object) (Record, error)
 
-func fromWire(kind Kind, data []byte, fields object) (Record, error) {
-	decode := kindTable[kind.Class()].decode
-	if decode == nil {
-		return nil, fmt.Errorf("unknown kind of record %.40q", kind)
-	}
-	return decode(data, fields)
-}
-
 type rootsWire struct {
 	Header
-	Lineup
+	CAInfo
 
-	Issuer      *issuerMark               `json:"issuer,omitempty"`
+	Issuer      *issuerID                 `json:"issuer,omitempty"`
 	Authorities map[Purpose]authorityWire `json:"authorities"`
 }
 
@@ -39,21 +31,30 @@ type authorityWire struct {
 }
 
 type entryWire struct {
-	Role  role   `json:"role"`
-	Until int    `json:"until,omitempty"`
-	DER   []byte `json:"der"`
+	Role  certRole `json:"role"`
+	Until int      `json:"until,omitempty"`
+	DER   []byte   `json:"der"`
 }
 
 func (r *Roots) wire() any {
-	w := rootsWire{Header: r.Header, Lineup: r.Lineup, Issuer: r.issuer, Authorities: map[Purpose]authorityWire{}}
+	w := rootsWire{Header: r.Header, CAInfo: r.CAInfo, Issuer: r.issuer, Authorities: map[Purpose]authorityWire{}}
 	for purpose, a := range r.authorities {
-		stored := authorityWire{Key: pki.CompactKey(a.key).Reveal(), RootKey: pki.CompactKey(a.rootKey).Reveal(), Imported: a.imported}
-		if a.imported == "" {
-			for _, e := range a.entries {
-				stored.Certificates = append(stored.Certificates, entryWire{Role: e.role, Until: e.until, DER: e.cert.Raw})
-			}
-		}
-		w.Authorities[purpose] = stored
+		w.Authorities[purpose] = a.wire()
+	}
+	return w
+}
+
+func (a authority) wire() authorityWire {
+	w := authorityWire{
+		Key:      pki.CompactKey(a.key).Reveal(),
+		RootKey:  pki.CompactKey(a.rootKey).Reveal(),
+		Imported: a.imported,
+	}
+	if a.imported != "" {
+		return w // the file holds the certificates
+	}
+	for _, e := range a.entries {
+		w.Certificates = append(w.Certificates, entryWire{Role: e.role, Until: e.until, DER: e.cert.Raw})
 	}
 	return w
 }
@@ -63,37 +64,41 @@ func decodeRoots(data []byte, _ object) (Record, error) {
 	if err := unmarshal(data, &w); err != nil {
 		return nil, err
 	}
-	roots := &Roots{Header: w.Header, Lineup: w.Lineup, issuer: w.Issuer, authorities: map[Purpose]authority{}}
+	roots := &Roots{Header: w.Header, CAInfo: w.CAInfo, issuer: w.Issuer, authorities: map[Purpose]authority{}}
 	for _, purpose := range w.Distribution.Purposes() {
-		var err error
-		if roots.authorities[purpose], err = w.Authorities[purpose].decode(); err != nil {
+		a, err := w.Authorities[purpose].decode()
+		if err != nil {
 			return nil, fmt.Errorf("the %s CA: %w", purpose, err)
 		}
+		roots.authorities[purpose] = a
 	}
 	return roots, nil
 }
 
 func (w authorityWire) decode() (authority, error) {
-	var a authority
-	var err error
-	if a.key, err = pki.ExpandKey(pki.NewSecret(w.Key)); err != nil {
-		return a, err
+	key, err := pki.ExpandKey(pki.NewSecret(w.Key))
+	if err != nil {
+		return authority{}, err
 	}
 	if w.Imported != "" {
-		return importAuthority(w.Imported, a.key)
+		return importAuthority(w.Imported, key)
 	}
 	if len(w.Certificates) == 0 {
-		return a, errors.New("it has no certificate")
+		return authority{}, errors.New("it has no certificate")
 	}
+	var entries []entry
 	for _, e := range w.Certificates {
 		cert, err := x509.ParseCertificate(e.DER)
 		if err != nil {
-			return a, fmt.Errorf("a certificate is damaged: %w", err)
+			return authority{}, fmt.Errorf("a certificate is damaged: %w", err)
 		}
-		a.entries = append(a.entries, entry{role: e.Role, until: e.Until, cert: cert})
+		entries = append(entries, entry{role: e.Role, until: e.Until, cert: cert})
 	}
-	a.rootKey, err = pki.ExpandKey(pki.NewSecret(w.RootKey))
-	return a, err
+	rootKey, err := pki.ExpandKey(pki.NewSecret(w.RootKey))
+	if err != nil {
+		return authority{}, err
+	}
+	return authority{entries: entries, key: key, rootKey: rootKey}, nil
 }
 
 // field names a CA's file in the ca and trust records, such as etcd_peer_ca_key.
@@ -104,13 +109,13 @@ func field(purpose Purpose, part string) string {
 
 type trustWire struct {
 	Header
-	Lineup
+	CAInfo
 }
 
 func (t *Trust) wire() any { return t.fields() }
 
 func (t *Trust) fields() object {
-	fields, _ := toObject(trustWire{t.Header, t.Lineup}) // plain data always encodes
+	fields, _ := toObject(trustWire{Header: t.Header, CAInfo: t.CAInfo}) // plain data always encodes
 	for purpose, bundle := range t.Bundles {
 		fields[field(purpose, "crt")] = bundle
 	}
@@ -127,7 +132,7 @@ func readTrust(data []byte, fields object) (*Trust, error) {
 	if err := unmarshal(data, &w); err != nil {
 		return nil, err
 	}
-	trust := &Trust{Header: w.Header, Lineup: w.Lineup, Bundles: map[Purpose]string{}, Retired: map[Purpose]string{}}
+	trust := &Trust{Header: w.Header, CAInfo: w.CAInfo, Bundles: map[Purpose]string{}, Retired: map[Purpose]string{}}
 	for _, purpose := range w.Distribution.Purposes() {
 		trust.Bundles[purpose] = fields.text(field(purpose, "crt"))
 		if retired := fields.text(field(purpose, "retired")); retired != "" {
@@ -170,20 +175,30 @@ type serviceKeysWire struct {
 
 func (k *ServiceKeys) wire() any {
 	return serviceKeysWire{
-		Header: k.Header, ServiceKey: k.ServiceKey.Reveal(), NextKey: k.NextKey.Reveal(),
-		ServingKubeletKey: k.ServingKubeletKey.Reveal(), ClientKubeletKey: k.ClientKubeletKey.Reveal(),
-		RetireBefore: k.RetireBefore, Generations: k.generations,
+		Header:            k.Header,
+		ServiceKey:        k.ServiceKey.Reveal(),
+		NextKey:           k.NextKey.Reveal(),
+		ServingKubeletKey: k.ServingKubeletKey.Reveal(),
+		ClientKubeletKey:  k.ClientKubeletKey.Reveal(),
+		RetireBefore:      k.RetireBefore,
+		Generations:       k.generations,
 	}
 }
 
 func decodeServiceKeys(data []byte, _ object) (Record, error) {
 	var w serviceKeysWire
-	err := unmarshal(data, &w)
+	if err := unmarshal(data, &w); err != nil {
+		return nil, err
+	}
 	return &ServiceKeys{
-		Header: w.Header, ServiceKey: pki.NewSecret(w.ServiceKey), NextKey: pki.NewSecret(w.NextKey),
-		ServingKubeletKey: pki.NewSecret(w.ServingKubeletKey), ClientKubeletKey: pki.NewSecret(w.ClientKubeletKey),
-		RetireBefore: w.RetireBefore, generations: w.Generations,
-	}, err
+		Header:            w.Header,
+		ServiceKey:        pki.NewSecret(w.ServiceKey),
+		NextKey:           pki.NewSecret(w.NextKey),
+		ServingKubeletKey: pki.NewSecret(w.ServingKubeletKey),
+		ClientKubeletKey:  pki.NewSecret(w.ClientKubeletKey),
+		RetireBefore:      w.RetireBefore,
+		generations:       w.Generations,
+	}, nil
 }
 
 type tokenWire struct {
@@ -206,21 +221,37 @@ type passwordWire struct {
 
 func (t *Token) wire() any {
 	last := len(t.Passwords) - 1
-	w := tokenWire{Header: t.Header, Token: t.Current().Reveal(), Since: t.Passwords[last].Since, Pending: t.Pending, Salt: t.salt, History: []passwordWire{}}
-	for i, p := range t.Passwords[:last] {
-		w.History = append(w.History, passwordWire{Generation: i + 1, Token: p.Text.Reveal(), Since: p.Since, Until: t.Passwords[i+1].Since})
+	current := t.Passwords[last]
+	w := tokenWire{
+		Header:  t.Header,
+		Token:   current.Text.Reveal(),
+		Since:   current.Since,
+		Pending: t.Pending,
+		Salt:    t.salt,
+		History: []passwordWire{}, // stored as [], not null
+	}
+	for i, password := range t.Passwords[:last] {
+		w.History = append(w.History, passwordWire{
+			Generation: i + 1,
+			Token:      password.Text.Reveal(),
+			Since:      password.Since,
+			Until:      t.Passwords[i+1].Since,
+		})
 	}
 	return w
 }
 
 func decodeToken(data []byte, _ object) (Record, error) {
 	var w tokenWire
-	err := unmarshal(data, &w)
-	token := &Token{Header: w.Header, Pending: w.Pending, salt: w.Salt}
-	for _, p := range append(w.History, passwordWire{Token: w.Token, Since: w.Since}) {
-		token.Passwords = append(token.Passwords, Password{Text: pki.NewSecret(p.Token), Since: p.Since})
+	if err := unmarshal(data, &w); err != nil {
+		return nil, err
 	}
-	return token, err
+	var passwords []Password
+	for _, earlier := range w.History {
+		passwords = append(passwords, Password{Text: pki.NewSecret(earlier.Token), Since: earlier.Since})
+	}
+	passwords = append(passwords, Password{Text: pki.NewSecret(w.Token), Since: w.Since})
+	return &Token{Header: w.Header, Passwords: passwords, Pending: w.Pending, salt: w.Salt}, nil
 }
 
 type certificateWire struct {
@@ -243,10 +274,19 @@ type certificateWire struct {
 
 func (c *Certificate) wire() any {
 	return certificateWire{
-		Header: c.Header, Certificate: c.PEM(), Key: c.Key.Reveal(),
-		CA: c.CA, CAGeneration: c.CAGeneration, RootGeneration: c.RootGeneration,
-		Algorithm: c.Algorithm, Validity: c.Validity.String(), RenewFrom: c.Window.From, RenewTo: c.Window.To,
-		Capped: c.Capped, RenewAt: c.RenewAt(), ExpiresAt: c.ExpiresAt(),
+		Header:         c.Header,
+		Certificate:    c.PEM(),
+		Key:            c.Key.Reveal(),
+		CA:             c.CA,
+		CAGeneration:   c.CAGeneration,
+		RootGeneration: c.RootGeneration,
+		Algorithm:      c.Algorithm,
+		Validity:       c.Validity.String(),
+		RenewFrom:      c.Window.From,
+		RenewTo:        c.Window.To,
+		Capped:         c.Capped,
+		RenewAt:        c.RenewAt(),
+		ExpiresAt:      c.ExpiresAt(),
 	}
 }
 
@@ -260,9 +300,19 @@ func decodeCertificate(data []byte, _ object) (Record, error) {
 		return nil, err
 	}
 	validity, err := pki.ParseDuration(w.Validity)
+	if err != nil {
+		return nil, err
+	}
 	return &Certificate{
-		Header: w.Header, Chain: chain, Key: pki.NewSecret(w.Key),
-		CA: w.CA, CAGeneration: w.CAGeneration, RootGeneration: w.RootGeneration,
-		Algorithm: w.Algorithm, Validity: validity, Window: pki.RenewalWindow{From: w.RenewFrom, To: w.RenewTo}, Capped: w.Capped,
-	}, err
+		Header:         w.Header,
+		Chain:          chain,
+		Key:            pki.NewSecret(w.Key),
+		CA:             w.CA,
+		CAGeneration:   w.CAGeneration,
+		RootGeneration: w.RootGeneration,
+		Algorithm:      w.Algorithm,
+		Validity:       validity,
+		Window:         pki.RenewalWindow{From: w.RenewFrom, To: w.RenewTo},
+		Capped:         w.Capped,
+	}, nil
 }

@@ -1,0 +1,73 @@
+package identity
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Advise implements Request.
+func (q CARequest) Advise(record Primary, now time.Time) []Notice {
+	roots, err := As[*Roots](record)
+	if err != nil {
+		return nil
+	}
+	_, end := roots.Trust().Window()
+	// Older CAs were made from earlier settings, so q says nothing about them.
+	newCAs := roots.hasCAsMadeAt(now)
+
+	var notices []Notice
+	if newCAs && end.Before(roots.UpdatedAt.Add(q.Validity)) {
+		notices = append(notices, q.cappedNotice(end))
+	}
+	if end.Sub(now) < pki.Year {
+		notices = append(notices, q.expiryNotice(end))
+	}
+	if newCAs && q.Issuer != nil {
+		notices = append(notices, q.Issuer.notices()...)
+	}
+	return notices
+}
+
+// hasCAsMadeAt reports whether r's CAs were generated in the second of now.
+func (r *Roots) hasCAsMadeAt(now time.Time) bool {
+	generated := r.Change.Step != StepImported && r.Change.Step != StepRetired
+	return generated && r.UpdatedAt.Equal(now.Truncate(time.Second))
+}
+
+func (q CARequest) cappedNotice(end time.Time) Notice {
+	return Notice{
+		Argument: "validity",
+		Title:    "CA lifetime is capped",
+		Detail: fmt.Sprintf("A CA cannot outlive its root or issuer, so the first of cluster %q's CAs ends on %s, sooner than validity asks.",
+			q.Cluster, end.Format(time.DateOnly)),
+	}
+}
+
+func (q CARequest) expiryNotice(end time.Time) Notice {
+	return Notice{
+		Argument: "generation",
+		Title:    "CAs expire within a year",
+		Detail: fmt.Sprintf("The first of cluster %q's CAs, or a root above it, ends on %s. "+
+			"Nothing rotates by itself, and k3s refuses a rotation from an expired root. "+
+			"Raise generation before then. If it is a root that expires, raise root_generation too.",
+			q.Cluster, end.Format(time.DateOnly)),
+	}
+}
+
+// notices returns the warnings for CAs that the issuer has just signed.
+func (i *Issuer) notices() []Notice {
+	signsClientCAs := slices.ContainsFunc(i.purposes, func(p Purpose) bool { return p != PurposeServer })
+	if !signsClientCAs {
+		return nil
+	}
+	return []Notice{{
+		Argument: "issuer",
+		Title:    "The company's root vouches for cluster administrators",
+		Detail: fmt.Sprintf("The issuer is above %v. Every certificate in a CA file is trusted, so anyone who can get a client certificate "+
+			"under the company's root may act as an administrator or reach etcd, and CAs that share it accept each other's certificates. "+
+			"Name only \"server\" to avoid that.", i.purposes),
+	}}
+}

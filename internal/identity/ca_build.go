@@ -1,0 +1,132 @@
+package identity
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// authorityMaker makes the CA for one purpose. It is called concurrently.
+type authorityMaker func(Purpose) (authority, error)
+
+// build completes next, a record that is still being made, with an authority
+// for each purpose.
+func (q CARequest) build(next *Roots, at Attempt, makeOne authorityMaker) (*Roots, error) {
+	if err := q.Issuer.check(q.Distribution, at.Now); err != nil {
+		return nil, err
+	}
+	authorities, err := makeAuthorities(q.Distribution.Purposes(), makeOne)
+	if err != nil {
+		return nil, err
+	}
+	next.authorities = authorities
+	next.issuer = q.Issuer.id()
+	next.Change.Retires = q.RetireBefore > next.RetireBefore
+	next.retire(q.RetireBefore)
+	if err := next.recordHashAndSigner(at.Now); err != nil {
+		return nil, err
+	}
+	if !next.shrinkToFit(at) {
+		return nil, next.refuseTooLarge()
+	}
+	return next, nil
+}
+
+// makeAuthorities works concurrently, because RSA keys are slow to generate.
+// If several purposes fail, the error is always that of the first.
+func makeAuthorities(purposes []Purpose, makeOne authorityMaker) (map[Purpose]authority, error) {
+	made := make([]authority, len(purposes))
+	errs := make([]error, len(purposes))
+	var group sync.WaitGroup
+	for i, purpose := range purposes {
+		group.Go(func() { made[i], errs[i] = makeOne(purpose) })
+	}
+	group.Wait()
+
+	authorities := map[Purpose]authority{}
+	for i, purpose := range purposes {
+		if errs[i] != nil {
+			return nil, errs[i]
+		}
+		authorities[purpose] = made[i]
+	}
+	return authorities, nil
+}
+
+// recordHashAndSigner fills in the fields that follow from a new generation's first CA.
+func (r *Roots) recordHashAndSigner(now time.Time) error {
+	first := r.authorities[r.Distribution.firstPurpose()]
+	hash, err := pki.CAHash(first.bundle(r.RetireBefore), now)
+	if err != nil {
+		return err
+	}
+	r.Change.NewHash = r.CAHash != "" && r.CAHash != hash
+	r.CAHash = hash
+	r.Signers = append(slices.Clone(r.Signers), signerID(first.signerCert()))
+	return nil
+}
+
+// retire stops trusting the generations below before. Retired roots and
+// cross-certificates stay in the record, so that a cluster that is behind can
+// catch up. Retired signers are dropped, because such a cluster already has them.
+func (r *Roots) retire(before int) {
+	r.RetireBefore = before
+	r.dropEntries(func(e entry) bool { return e.role == certSigner && e.retired(before) })
+}
+
+// newAuthority makes a CA that has no link to an earlier generation.
+func (q CARequest) newAuthority(purpose Purpose, now time.Time) (authority, error) {
+	if q.Issuer.signs(purpose) {
+		return q.signerUnderIssuer(purpose, now)
+	}
+	key, keyPEM, err := pki.NewKey(q.Algorithm)
+	if err != nil {
+		return authority{}, err
+	}
+	if !q.Distribution.TakesChains() {
+		ca, err := pki.NewRoot(q.Distribution.caName(purpose, "ca", q.Generation), key, now, q.Validity)
+		return selfSignedAuthority(ca.Cert, keyPEM), err
+	}
+	root, err := pki.NewRoot(q.Distribution.caName(purpose, "root", q.Generation), key, now, q.RootValidity)
+	if err != nil {
+		return authority{}, err
+	}
+	return q.signerUnderRoot(purpose, root, keyPEM, now)
+}
+
+// signerUnderRoot makes a signing CA under one of the cluster's own roots.
+func (q CARequest) signerUnderRoot(purpose Purpose, root pki.CA, rootKey pki.Secret, now time.Time) (authority, error) {
+	signer, err := q.newSigner(purpose, root, now, q.Validity)
+	if err != nil {
+		return authority{}, err
+	}
+	signer.rootKey = rootKey
+	return signer.with(entry{role: certRoot, cert: root.Cert}), nil
+}
+
+// signerUnderIssuer makes a signing CA under the company's issuing CA.
+func (q CARequest) signerUnderIssuer(purpose Purpose, now time.Time) (authority, error) {
+	validity := min(q.Validity, q.Issuer.remaining(now))
+	signer, err := q.newSigner(purpose, q.Issuer.ca(), now, validity)
+	if err != nil {
+		return authority{}, err
+	}
+	for _, cert := range q.Issuer.chain {
+		signer = signer.with(entry{role: certIssuer, cert: cert})
+	}
+	return signer, nil
+}
+
+func (q CARequest) newSigner(purpose Purpose, parent pki.CA, now time.Time, validity time.Duration) (authority, error) {
+	key, keyPEM, err := pki.NewKey(q.Algorithm)
+	if err != nil {
+		return authority{}, err
+	}
+	signer, err := parent.NewIntermediate(q.Distribution.caName(purpose, "ca", q.Generation), key, now, validity)
+	if err != nil {
+		return authority{}, err
+	}
+	return authority{entries: []entry{{role: certSigner, cert: signer.Cert}}, key: keyPEM}, nil
+}

@@ -1,0 +1,129 @@
+package identity
+
+import (
+	"crypto/rsa"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// minRSABits is the smallest RSA key that current TLS clients accept in a chain.
+const minRSABits = 2048
+
+// check refuses an issuer that cannot sign CAs for distribution at now. A nil
+// Issuer passes.
+func (i *Issuer) check(distribution Distribution, now time.Time) error {
+	switch {
+	case i == nil:
+		return nil
+	case !distribution.TakesChains():
+		return refuseIssuer("%s takes one self-signed certificate per CA, so it cannot be put under a company CA. Remove issuer.", distribution)
+	case i.key == nil:
+		return refuseIssuer("New CAs are to be signed, which takes the issuer's key. Set private_key_pem_wo for this apply.")
+	}
+	for depth, cert := range i.chain {
+		if problem := certificateProblem(cert, depth+1, now); problem != "" {
+			return refuseIssuer("The certificate %q %s.", cert.Subject, problem)
+		}
+	}
+	for _, purpose := range i.purposes {
+		if !slices.Contains(distribution.Purposes(), purpose) {
+			return refuseIssuer("%s has no %.40q CA. Set purposes to some of %v.", distribution, purpose, distribution.Purposes())
+		}
+		if err := i.verifyTrialLeaf(purpose, now); err != nil {
+			return refuseIssuer("A trial certificate from a %s CA under this issuer does not verify against the company's root: %v. "+
+				"Ask for an issuing CA with no limit on extended key usage or names.", purpose, err)
+		}
+	}
+	return nil
+}
+
+// certificateProblem says what is wrong with a certificate of the company's
+// chain, as the end of a sentence, or returns "". casBelow counts the CAs that
+// will be under it. For what Kubernetes refuses, see isValid in Go's
+// crypto/x509/verify.go and CheckSignatureFrom in crypto/x509/x509.go.
+func certificateProblem(cert *x509.Certificate, casBelow int, now time.Time) string {
+	hasPathLength := cert.MaxPathLen >= 0
+	usesSHA1 := cert.SignatureAlgorithm == x509.SHA1WithRSA || cert.SignatureAlgorithm == x509.ECDSAWithSHA1
+	rsaKey, isRSA := cert.PublicKey.(*rsa.PublicKey)
+	switch {
+	case !cert.IsCA:
+		return "is not a CA (basic constraints lack CA:TRUE); ask for a subordinate CA certificate"
+	case cert.KeyUsage&x509.KeyUsageCertSign == 0:
+		return "has no key usage that allows signing certificates, which strict clients demand; have it reissued with keyCertSign"
+	case hasPathLength && cert.MaxPathLen < casBelow:
+		return fmt.Sprintf("has path length %d, and needs at least %d because the cluster's own CA goes beneath it; "+
+			"have it reissued, or sign with a CA higher up", cert.MaxPathLen, casBelow)
+	case now.After(cert.NotAfter):
+		return fmt.Sprintf("expired on %s; give a current one", cert.NotAfter.Format(time.DateOnly))
+	case now.Before(cert.NotBefore):
+		return fmt.Sprintf("is valid only from %s; check this machine's clock, or wait", cert.NotBefore.Format(time.RFC3339))
+	case len(cert.SubjectKeyId) == 0:
+		return "has no subject key identifier, by which k3s sorts a chain; have it reissued with one"
+	case pki.IsRoot(cert) && !pki.SelfIssued(cert):
+		return "has no authority key identifier, so k3s would take it for a root; have it reissued with one"
+	case len(cert.UnhandledCriticalExtensions) > 0:
+		return fmt.Sprintf("has the critical extension %s, which Kubernetes does not know and so refuses; have it reissued without",
+			cert.UnhandledCriticalExtensions[0])
+	case usesSHA1 && !pki.SelfIssued(cert):
+		return "is signed with SHA-1, which Kubernetes refuses; have it reissued with SHA-256"
+	case isRSA && rsaKey.N.BitLen() < minRSABits:
+		return fmt.Sprintf("has a %d-bit RSA key, which current clients refuse; use a CA with 2048 bits or more", rsaKey.N.BitLen())
+	}
+	return ""
+}
+
+// verifyTrialLeaf issues a throwaway CA and leaf, and verifies the leaf against
+// the company's root alone. Trusting the whole bundle would hide the limits that
+// the upper certificates set.
+func (i *Issuer) verifyTrialLeaf(purpose Purpose, now time.Time) error {
+	key, err := pki.GenerateKey(pki.ECDSAP256)
+	if err != nil {
+		return err
+	}
+	signer, err := i.ca().NewIntermediate("trial-ca", key, now, time.Hour)
+	if err != nil {
+		return err
+	}
+	leaf := trialLeaf(purpose)
+	cert, err := signer.Issue(leaf, key.Public(), now)
+	if err != nil {
+		return err
+	}
+	last := len(i.chain) - 1
+	options := x509.VerifyOptions{
+		Roots:         pki.Pool(i.chain[last]),
+		Intermediates: pki.Pool(i.chain[:last]...),
+		CurrentTime:   now,
+	}
+	options.Intermediates.AddCert(signer.Cert)
+	// Given several usages, Verify is content with any one, so each is tried
+	// alone. See VerifyOptions in Go's crypto/x509/verify.go.
+	for _, usage := range leaf.Usages {
+		options.KeyUsages = []x509.ExtKeyUsage{usage}
+		if _, err := cert.Verify(options); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trialLeaf has the usages and names of the leaves that k3s issues from a CA.
+// See genServerCerts and genETCDCerts in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
+func trialLeaf(purpose Purpose) pki.Leaf {
+	// In a rotation k3s checks even the client CAs for server authentication (see pki.Verify).
+	leaf := pki.Leaf{CommonName: "trial", Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Validity: time.Hour}
+	if purpose != PurposeServer {
+		leaf.Usages = append(leaf.Usages, x509.ExtKeyUsageClientAuth)
+	}
+	signsOnlyClients := purpose == PurposeClient || purpose == PurposeRequestHeader
+	if !signsOnlyClients {
+		leaf.DNSNames = []string{"localhost", "kubernetes", "kubernetes.default.svc"}
+		leaf.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}
+	}
+	return leaf
+}
