@@ -11,16 +11,16 @@ import (
 // DefaultPrefix is the name prefix of a store for which none is set.
 const DefaultPrefix = "k3spki"
 
-// The bounds of the days that Delete takes. They are Secrets Manager's.
+// The shortest and longest recovery window of Delete. They are Secrets Manager's.
 const (
 	MinRecoveryDays = 7
 	MaxRecoveryDays = 30
 )
 
-// A prefix, a slash and a name fit Secrets Manager's 512 characters, and a
-// segment with the directory store's longest suffix fits a file name.
 const (
-	maxName    = 255
+	// maxName lets a prefix, a slash and a name fit Secrets Manager's 512 characters.
+	maxName = 255
+	// maxSegment lets a file name hold a segment and the directory store's longest suffix.
 	maxSegment = 200
 )
 
@@ -56,7 +56,7 @@ func CheckValue(value []byte) error {
 	return nil
 }
 
-// CheckRecoveryDays accepts the days that Delete takes.
+// CheckRecoveryDays accepts a recovery window that Delete can use.
 func CheckRecoveryDays(days int) error {
 	if days < MinRecoveryDays || days > MaxRecoveryDays {
 		return fmt.Errorf("a recovery window of %d days is not possible: choose %d to %d", days, MinRecoveryDays, MaxRecoveryDays)

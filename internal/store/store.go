@@ -1,5 +1,8 @@
-// Package store defines versioned storage for small secrets: read, and write
-// if unchanged. It knows nothing of what the bytes mean.
+// Package store defines versioned storage for small secrets. A write succeeds
+// only if the secret has not changed since the writer read it. A store knows
+// nothing of what the bytes mean.
+//
+// Each back end is a package below this one, with a row in package open.
 package store
 
 import (
@@ -18,8 +21,8 @@ var (
 	ErrNotFound = errors.New("secret does not exist")
 	// ErrConflict means that another writer came first: read and decide again.
 	ErrConflict = errors.New("secret was changed by another writer")
-	// ErrRolledBack means that Write.Supersedes said no. The error is also an
-	// ErrConflict, but reading again will not help.
+	// ErrRolledBack means that Write.Supersedes refused the write. The error is
+	// also an ErrConflict, but reading again will not help.
 	ErrRolledBack = errors.New("secret was rolled back to an earlier version")
 	// ErrScheduled means that the secret is scheduled for deletion.
 	ErrScheduled = errors.New("secret is scheduled for deletion")
@@ -46,9 +49,9 @@ type Write struct {
 	Value []byte
 	// Base is the version that the writer read, or zero if it found none.
 	Base Version
-	// Supersedes is consulted when Base is current only because someone rolled
-	// the secret back. It gets the newest value ever written after Base and
-	// reports whether Value may follow it. Nil means no.
+	// Supersedes is called if Base is current only because someone rolled the
+	// secret back. It gets the newest value that was written after Base, and
+	// reports whether Value may replace it. If it is nil, the write is refused.
 	Supersedes func(newest []byte) bool
 }
 
@@ -65,15 +68,15 @@ type Settings struct {
 type Store interface {
 	// Get returns the current value, which may lag behind a recent write.
 	Get(ctx context.Context, name string) (Secret, error)
-	// Probe finds out in one call, and without the value, that there is no such
-	// secret: it then fails with ErrNotFound. If it succeeds, Get may still fail.
+	// Probe returns ErrNotFound if there is no such secret. It takes one call and
+	// does not need the value. If it succeeds, Get may still fail.
 	Probe(ctx context.Context, name string) error
 	// Put writes if the secret is still at w.Base, and returns once the new
 	// value reads back as current. A new secret gets the store's Settings.
 	// Writing the value that is already current succeeds, whatever the Base.
 	Put(ctx context.Context, name string, w Write) (Secret, error)
-	// Configure gives an existing secret the store's Settings. Of the tags,
-	// replicas and key that it has beyond those, only the ones in previous go.
+	// Configure gives an existing secret the store's Settings. It removes a tag,
+	// replica or key only if previous lists it, so what others added is kept.
 	Configure(ctx context.Context, name string, previous Settings) error
 	// List returns the sorted names below "dir/", scheduled ones included. It
 	// may miss a secret created in the last few minutes.

@@ -19,11 +19,12 @@ const (
 	tombstoneLayout = "20060102T150405Z"
 )
 
-// A tombstone is the file of a scheduled secret, renamed to carry its deadline:
-// roots.json.delete-after-20270124T120000Z. Deleting and restoring are then one
-// rename each. Once expired it counts as absent, and the next write to its
-// directory removes it.
+// A tombstone is the file of a secret that is scheduled for deletion. Its name
+// ends in the deadline, as in roots.json.delete-after-20270124T120000Z, so
+// deleting and restoring are one rename each. After the deadline the secret
+// counts as absent, and the next write to its directory removes the file.
 type tombstone struct {
+	// original is the path that the file had while the secret was live.
 	original string
 	deadline time.Time
 }
@@ -40,13 +41,13 @@ func parseTombstone(path string) (tombstone, bool) {
 		return tombstone{}, false
 	}
 	original := path[:i+len(extension)]
-	deadline, err := time.Parse(tombstoneLayout, path[len(original)+len(tombstoneMark):])
+	deadline, err := time.Parse(tombstoneLayout, strings.TrimPrefix(path, original+tombstoneMark))
 	return tombstone{original: original, deadline: deadline}, err == nil
 }
 
-// tombstones returns those of path that have not expired, the latest first.
-// There are several only if someone put a deleted file back by hand.
-func tombstones(path string) ([]tombstone, error) {
+// findTombstones returns the unexpired tombstones of path, latest first. There
+// are several only if someone put a deleted file back by hand.
+func findTombstones(path string) ([]tombstone, error) {
 	dir := filepath.Dir(path)
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -54,22 +55,20 @@ func tombstones(path string) ([]tombstone, error) {
 	}
 	var found []tombstone
 	for _, entry := range slices.Backward(entries) {
-		if t, ok := parseTombstone(filepath.Join(dir, entry.Name())); ok && t.original == path && !t.expired() {
+		t, ok := parseTombstone(filepath.Join(dir, entry.Name()))
+		if ok && t.original == path && !t.expired() {
 			found = append(found, t)
 		}
 	}
 	return found, nil
 }
 
-// sweep removes expired tombstones and what a killed writer left. The caller
-// holds the lock. Whatever stays is ignored by readers and tried again later.
-func sweep(dir string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if t, ok := parseTombstone(entry.Name()); ok && t.expired() || atomicfile.IsTemp(entry.Name()) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
-		}
-	}
+// secretFiles is what the disk holds of one secret.
+type secretFiles struct {
+	path string
+	// live is set if path exists.
+	live       bool
+	tombstones []tombstone
 }
 
 // Delete implements store.Store.
@@ -77,50 +76,61 @@ func (s *Store) Delete(ctx context.Context, name string, days int) error {
 	if err := store.CheckRecoveryDays(days); err != nil {
 		return err
 	}
-	return s.move(ctx, "deleting", name, func(path string, live bool, graves []tombstone) error {
-		if !live {
+	return s.withExisting(ctx, "deleting", name, func(files secretFiles) error {
+		if !files.live {
 			return nil
 		}
-		// Restore must bring back this value, not that of an earlier Delete
-		// with a longer window.
-		t := tombstone{original: path, deadline: time.Now().AddDate(0, 0, days)}
-		if len(graves) > 0 && !t.deadline.After(graves[0].deadline.Add(time.Second)) {
-			t.deadline = graves[0].deadline.Add(time.Second)
+		t := tombstone{original: files.path, deadline: time.Now().AddDate(0, 0, days)}
+		if len(files.tombstones) > 0 {
+			// Restore takes the latest tombstone. That must be this one, even if
+			// an earlier Delete had a longer recovery window.
+			earliest := files.tombstones[0].deadline.Add(time.Second)
+			if t.deadline.Before(earliest) {
+				t.deadline = earliest
+			}
 		}
-		return atomicfile.Rename(path, t.path())
+		return atomicfile.Rename(files.path, t.path())
 	})
 }
 
 // Restore implements store.Store.
 func (s *Store) Restore(ctx context.Context, name string) error {
-	return s.move(ctx, "restoring", name, func(path string, live bool, graves []tombstone) error {
-		if live {
+	return s.withExisting(ctx, "restoring", name, func(files secretFiles) error {
+		if files.live {
 			return nil
 		}
-		return atomicfile.Rename(graves[0].path(), path)
+		return atomicfile.Rename(files.tombstones[0].path(), files.path)
 	})
 }
 
-// move runs do under the lock, for a secret that is live, has tombstones, or both.
-func (s *Store) move(ctx context.Context, doing, name string, do func(path string, live bool, graves []tombstone) error) error {
-	return s.withPath(doing, name, func(path string) error {
+// withExisting calls do under the lock, for a secret that is live, has
+// tombstones, or both. For any other secret it returns ErrNotFound.
+func (s *Store) withExisting(ctx context.Context, activity, name string, do func(secretFiles) error) error {
+	return s.withPath(activity, name, func(path string) error {
 		if _, err := os.Stat(s.root); errors.Is(err, fs.ErrNotExist) {
 			return store.ErrNotFound
 		}
-		return s.locked(ctx, path, func() error {
-			graves, err := tombstones(path)
+		return s.withLock(ctx, path, func() error {
+			files, err := findFiles(path)
 			if err != nil {
 				return err
 			}
-			switch _, err := os.Lstat(path); {
-			case err == nil:
-				return do(path, true, graves)
-			case !errors.Is(err, fs.ErrNotExist):
-				return err
-			case len(graves) == 0:
+			if !files.live && len(files.tombstones) == 0 {
 				return store.ErrNotFound
 			}
-			return do(path, false, graves)
+			return do(files)
 		})
 	})
+}
+
+func findFiles(path string) (secretFiles, error) {
+	tombstones, err := findTombstones(path)
+	if err != nil {
+		return secretFiles{}, err
+	}
+	_, err = os.Lstat(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return secretFiles{}, err
+	}
+	return secretFiles{path: path, live: err == nil, tombstones: tombstones}, nil
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-// Delete implements store.Store. AWS deletes no secret that has replicas, so
-// they go at once, and Restore does not bring them back; Configure does.
+// Delete implements store.Store. AWS refuses to delete a secret that has
+// replicas, so they are removed first, and they have no recovery window.
+// Restore does not bring them back, but Configure does.
+// See aws/aws-sdk-go-v2, service/secretsmanager/api_op_DeleteSecret.go.
 func (s *Store) Delete(ctx context.Context, name string, days int) error {
 	if err := store.CheckRecoveryDays(days); err != nil {
 		return err
@@ -20,30 +22,42 @@ func (s *Store) Delete(ctx context.Context, name string, days int) error {
 		if d.scheduled() {
 			return nil
 		}
-		var regions []string
+		var replicas []string
 		for _, replica := range d.ReplicationStatus {
-			regions = append(regions, aws.ToString(replica.Region))
+			replicas = append(replicas, aws.ToString(replica.Region))
 		}
-		// Trying first means that a caller who may not delete loses no replica.
-		for b := s.backoff(id); ; regions = nil {
-			_, err := call(ctx, s, "secretsmanager:DeleteSecret", id, func(ctx context.Context, c *clients) (*sm.DeleteSecretOutput, error) {
-				return c.secrets.DeleteSecret(ctx, &sm.DeleteSecretInput{SecretId: &id, RecoveryWindowInDays: aws.Int64(int64(days))})
-			})
-			switch {
-			case hasCode(err, codeInvalidParameter, codeInvalidRequest) && len(d.ReplicationStatus) > 0:
-			case errors.Is(err, store.ErrScheduled):
-				return nil // The reply to an earlier try was lost.
-			default:
-				return err
-			}
-			if err := s.removeReplicas(ctx, id, regions); err != nil {
-				return err
-			}
-			if err := b.wait(ctx, laggingTries, err); err != nil {
-				return err
-			}
-		}
+		return s.scheduleDeletion(ctx, id, days, replicas)
 	})
+}
+
+// scheduleDeletion tries DeleteSecret before it removes any replica, so that a
+// caller who may not delete the secret loses none.
+func (s *Store) scheduleDeletion(ctx context.Context, id string, days int, replicas []string) error {
+	in := &sm.DeleteSecretInput{SecretId: &id, RecoveryWindowInDays: aws.Int64(int64(days))}
+	retry := s.newBackoff(id)
+	replicasRemoved := false
+	for {
+		_, err := call(ctx, s, actionDelete, id, (*sm.Client).DeleteSecret, in)
+		if err == nil {
+			return nil
+		}
+		if errors.Is(err, store.ErrScheduled) {
+			return nil // An earlier try succeeded, and its reply was lost.
+		}
+		blockedByReplicas := len(replicas) > 0 && hasCode(err, codeInvalidParameter, codeInvalidRequest)
+		if !blockedByReplicas {
+			return err
+		}
+		if !replicasRemoved {
+			if err := s.removeReplicas(ctx, id, replicas); err != nil {
+				return err
+			}
+			replicasRemoved = true
+		}
+		if err := retry.wait(ctx, maxLaggingTries, err); err != nil {
+			return err
+		}
+	}
 }
 
 // Restore implements store.Store.
@@ -52,23 +66,8 @@ func (s *Store) Restore(ctx context.Context, name string) error {
 		if !d.scheduled() {
 			return nil
 		}
-		_, err := call(ctx, s, "secretsmanager:RestoreSecret", id, func(ctx context.Context, c *clients) (*sm.RestoreSecretOutput, error) {
-			return c.secrets.RestoreSecret(ctx, &sm.RestoreSecretInput{SecretId: &id})
-		})
+		in := &sm.RestoreSecretInput{SecretId: &id}
+		_, err := call(ctx, s, actionRestore, id, (*sm.Client).RestoreSecret, in)
 		return err
-	})
-}
-
-// withExisting is withID for a secret that must exist, live or scheduled.
-func (s *Store) withExisting(ctx context.Context, doing, name string, do func(id string, d *description) error) error {
-	return s.withID(doing, name, func(id string) error {
-		d, err := s.describe(ctx, id)
-		if err != nil {
-			return err
-		}
-		if !d.exists() {
-			return store.ErrNotFound
-		}
-		return do(id, d)
 	})
 }

@@ -14,11 +14,8 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-const (
-	actionTag       = "secretsmanager:TagResource"
-	actionReplicate = "secretsmanager:ReplicateSecretToRegions"
-	defaultKey      = "alias/aws/secretsmanager"
-)
+// defaultKey is the KMS key of a secret that names none.
+const defaultKey = "alias/aws/secretsmanager"
 
 // Configure implements store.Store. Replicas are encrypted with their own
 // region's default key.
@@ -42,91 +39,116 @@ func (s *Store) configure(ctx context.Context, id string, d *description, previo
 }
 
 func (s *Store) setTags(ctx context.Context, id string, have []types.Tag, previous map[string]string) error {
-	add := maps.Clone(s.config.Settings.Tags)
-	var remove []string
-	for _, tag := range have {
-		key := aws.ToString(tag.Key)
-		value, wanted := s.config.Settings.Tags[key]
-		if wanted && value == aws.ToString(tag.Value) {
-			delete(add, key)
-		}
-		if _, ours := previous[key]; ours && !wanted {
-			remove = append(remove, key)
-		}
-	}
+	add, remove := tagChanges(have, s.config.Settings.Tags, previous)
 	if len(add) > 0 {
-		if _, err := call(ctx, s, actionTag, id, func(ctx context.Context, c *clients) (*sm.TagResourceOutput, error) {
-			return c.secrets.TagResource(ctx, &sm.TagResourceInput{SecretId: &id, Tags: tagList(add)})
-		}); err != nil {
+		in := &sm.TagResourceInput{SecretId: &id, Tags: tagList(add)}
+		if _, err := call(ctx, s, actionTag, id, (*sm.Client).TagResource, in); err != nil {
 			return err
 		}
 	}
 	if len(remove) == 0 {
 		return nil
 	}
-	_, err := call(ctx, s, "secretsmanager:UntagResource", id, func(ctx context.Context, c *clients) (*sm.UntagResourceOutput, error) {
-		return c.secrets.UntagResource(ctx, &sm.UntagResourceInput{SecretId: &id, TagKeys: remove})
-	})
+	in := &sm.UntagResourceInput{SecretId: &id, TagKeys: remove}
+	_, err := call(ctx, s, actionUntag, id, (*sm.Client).UntagResource, in)
 	return err
+}
+
+// tagChanges leaves alone any tag that is neither wanted nor in previous.
+func tagChanges(have []types.Tag, want, previous map[string]string) (add map[string]string, remove []string) {
+	add = maps.Clone(want)
+	for _, tag := range have {
+		key := aws.ToString(tag.Key)
+		value, wanted := want[key]
+		if wanted && value == aws.ToString(tag.Value) {
+			delete(add, key)
+		}
+		_, ours := previous[key]
+		if ours && !wanted {
+			remove = append(remove, key)
+		}
+	}
+	return add, remove
 }
 
 func (s *Store) setKey(ctx context.Context, id, have, previous string) error {
 	want := s.config.Settings.KMSKeyID
 	if want == "" && sameKey(have, previous) {
+		// The key that we set is no longer wanted. One that others set would stay.
 		want = defaultKey
 	}
 	if want == "" || sameKey(have, want) {
 		return nil
 	}
-	_, err := call(ctx, s, "secretsmanager:UpdateSecret", id, func(ctx context.Context, c *clients) (*sm.UpdateSecretOutput, error) {
-		return c.secrets.UpdateSecret(ctx, &sm.UpdateSecretInput{SecretId: &id, KmsKeyId: &want})
-	})
+	in := &sm.UpdateSecretInput{SecretId: &id, KmsKeyId: &want}
+	_, err := call(ctx, s, actionUpdate, id, (*sm.Client).UpdateSecret, in)
 	return err
 }
 
-// sameKey allows for AWS reporting the ARN of a key id or alias.
+// sameKey allows for AWS reporting an ARN where a key id or alias was configured.
 func sameKey(reported, configured string) bool {
-	return configured != "" && (reported == configured ||
-		strings.HasSuffix(reported, ":"+configured) || strings.HasSuffix(reported, ":key/"+configured))
+	if configured == "" {
+		return false
+	}
+	isAliasARN := strings.HasSuffix(reported, ":"+configured)
+	isKeyARN := strings.HasSuffix(reported, ":key/"+configured)
+	return reported == configured || isAliasARN || isKeyARN
 }
 
 func (s *Store) setReplicas(ctx context.Context, id string, have []types.ReplicationStatusType, previous []string) error {
-	add := slices.Clone(s.config.Settings.ReplicaRegions)
-	var remove []string
+	add, remove := replicaChanges(have, s.config.Settings.ReplicaRegions, previous)
+	if err := s.removeReplicas(ctx, id, remove); err != nil {
+		return err
+	}
+	return s.addReplicas(ctx, id, add)
+}
+
+// replicaChanges leaves alone any replica that is neither wanted nor in previous.
+func replicaChanges(have []types.ReplicationStatusType, want, previous []string) (add, remove []string) {
+	add = slices.Clone(want)
 	for _, replica := range have {
 		region := aws.ToString(replica.Region)
-		switch wanted := slices.Contains(add, region); {
-		case wanted && replica.Status != types.StatusTypeFailed:
-			add = slices.DeleteFunc(add, func(r string) bool { return r == region })
-		case wanted, slices.Contains(previous, region):
+		wanted := slices.Contains(add, region)
+		failed := replica.Status == types.StatusTypeFailed
+		switch {
+		case wanted && failed:
 			// A failed replica is tried again by removing and adding it.
+			remove = append(remove, region)
+		case wanted:
+			add = slices.DeleteFunc(add, func(r string) bool { return r == region })
+		case slices.Contains(previous, region):
 			remove = append(remove, region)
 		}
 	}
-	if err := s.removeReplicas(ctx, id, remove); err != nil || len(add) == 0 {
-		return err
+	return add, remove
+}
+
+func (s *Store) addReplicas(ctx context.Context, id string, regions []string) error {
+	if len(regions) == 0 {
+		return nil
 	}
-	out, err := call(ctx, s, actionReplicate, id, func(ctx context.Context, c *clients) (*sm.ReplicateSecretToRegionsOutput, error) {
-		return c.secrets.ReplicateSecretToRegions(ctx, &sm.ReplicateSecretToRegionsInput{SecretId: &id, AddReplicaRegions: replicaList(add)})
-	})
+	in := &sm.ReplicateSecretToRegionsInput{SecretId: &id, AddReplicaRegions: replicaList(regions)}
+	out, err := call(ctx, s, actionReplicate, id, (*sm.Client).ReplicateSecretToRegions, in)
 	if err != nil {
 		return err
 	}
-	return replicationFailure(slices.DeleteFunc(out.ReplicationStatus, func(r types.ReplicationStatusType) bool {
-		return !slices.Contains(add, aws.ToString(r.Region))
-	}))
+	// A failure in a region that this call did not add is not ours to report.
+	added := slices.DeleteFunc(out.ReplicationStatus, func(r types.ReplicationStatusType) bool {
+		return !slices.Contains(regions, aws.ToString(r.Region))
+	})
+	return replicationFailure(added)
 }
 
 func (s *Store) removeReplicas(ctx context.Context, id string, regions []string) error {
 	if len(regions) == 0 {
 		return nil
 	}
-	_, err := call(ctx, s, "secretsmanager:RemoveRegionsFromReplication", id, func(ctx context.Context, c *clients) (*sm.RemoveRegionsFromReplicationOutput, error) {
-		return c.secrets.RemoveRegionsFromReplication(ctx, &sm.RemoveRegionsFromReplicationInput{SecretId: &id, RemoveReplicaRegions: regions})
-	})
+	in := &sm.RemoveRegionsFromReplicationInput{SecretId: &id, RemoveReplicaRegions: regions}
+	_, err := call(ctx, s, actionRemoveReplicas, id, (*sm.Client).RemoveRegionsFromReplication, in)
 	return err
 }
 
+// replicationFailure describes the first replica that failed, or is nil.
 func replicationFailure(replicas []types.ReplicationStatusType) error {
 	for _, replica := range replicas {
 		if replica.Status == types.StatusTypeFailed {
@@ -145,8 +167,9 @@ func tagList(tags map[string]string) []types.Tag {
 }
 
 func replicaList(regions []string) []types.ReplicaRegionType {
+	sorted := slices.Sorted(slices.Values(regions))
 	var list []types.ReplicaRegionType
-	for _, region := range slices.Compact(slices.Sorted(slices.Values(regions))) {
+	for _, region := range slices.Compact(sorted) {
 		list = append(list, types.ReplicaRegionType{Region: &region})
 	}
 	return list
