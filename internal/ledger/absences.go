@@ -9,46 +9,53 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-// Absences remembers for one run which secrets of one store do not exist, since
-// a first apply asks that of each secret several times over. A remembered answer
-// is a stale read like any other: it is never used against state or for a second
-// look, and a write that rests on it is conditional. The zero value is ready for use.
+// Absences remembers, for one run, which secrets of one store do not exist. A
+// first apply would otherwise ask that of each secret several times.
+//
+// A remembered answer can be stale, like any read. That is safe, because it is
+// never compared with state or used for a retry, and a write that relies on it
+// is conditional. The zero value is ready for use.
 type Absences struct {
-	// seen has a slot by name. It is zero for a secret that this run has written.
-	seen sync.Map
+	// byName maps a secret's name to the reading that found it absent, or to the
+	// zero reading once this run has tried to write it.
+	byName sync.Map
 }
 
-// fetchIfAny is fetch for a secret that is expected to be absent.
-func (l *Ledger) fetchIfAny(ctx context.Context, kind identity.Kind) (slot, error) {
+// fetchLikelyAbsent is fetch, but cheaper for a secret that does not exist.
+func (l *Ledger) fetchLikelyAbsent(ctx context.Context, kind identity.Kind) (reading, error) {
 	if l.Absences == nil {
 		return l.fetch(ctx, kind)
 	}
 	name := l.Name(kind)
-	value, _ := l.Absences.seen.Load(name)
-	if known, _ := value.(slot); known.absent() {
-		return known, nil
+	value, _ := l.Absences.byName.Load(name)
+	remembered, _ := value.(reading)
+	if remembered.absent() {
+		return remembered, nil
 	}
-	switch err := l.Store.Probe(ctx, name); {
-	case errors.Is(err, store.ErrNotFound):
-		l.Absences.seen.LoadOrStore(name, slot{fault: err})
-		return slot{fault: err}, nil
-	case err != nil:
-		return slot{}, err
+	err := l.Store.Probe(ctx, name)
+	if errors.Is(err, store.ErrNotFound) {
+		absent := reading{fault: err}
+		l.Absences.byName.LoadOrStore(name, absent)
+		return absent, nil
+	}
+	if err != nil {
+		return reading{}, err
 	}
 	return l.fetch(ctx, kind)
 }
 
-func (a *Absences) forget(name string) {
+// markWritten stops a secret from counting as absent.
+func (a *Absences) markWritten(name string) {
 	if a != nil {
-		a.seen.Store(name, slot{})
+		a.byName.Store(name, reading{})
 	}
 }
 
-// sawMade reports whether a secret was absent, or written, earlier in this run.
-func (a *Absences) sawMade(name string) bool {
+// isNew reports whether this run has found a secret absent, or has written it.
+func (a *Absences) isNew(name string) bool {
 	if a == nil {
 		return false
 	}
-	_, seen := a.seen.Load(name)
+	_, seen := a.byName.Load(name)
 	return seen
 }

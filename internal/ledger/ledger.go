@@ -1,12 +1,14 @@
-// Package ledger keeps one cluster's records in a store: it reads them, commits
-// their successors, and repairs them from the copy that Terraform's state holds.
-// It never replaces an identity with another one.
+// Package ledger keeps one cluster's records in a store. It reads them, writes
+// their successors, and repairs them from the copy in Terraform's state. It
+// never replaces one identity with another.
+//
+// Each Terraform resource owns one primary record. Further records may be
+// derived from it, as the ca and trust records are from roots. Together they are
+// the resource's family, and each has a secret of its own.
 package ledger
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -18,25 +20,28 @@ import (
 type Ledger struct {
 	Store   store.Store
 	Cluster string
-	// MoveFrom is a location whose records may be written to Store from state.
+	// MoveFrom is another store's location. Records that the state last saw
+	// there may be copied to Store.
 	MoveFrom string
 	// Now is the clock.
 	Now func() time.Time
-	// Patience is the pauses before each further read, when the store seems to
-	// be behind what is known of it. Reads can be stale.
-	Patience []time.Duration
+	// RetryDelays are the waits before each further try, after a read that may
+	// have been stale or a write that lost a race.
+	RetryDelays []time.Duration
 	// Absences may be shared by the ledgers of one store, or be nil.
 	Absences *Absences
 }
 
-// New returns the ledger of cluster, with the real clock and a few seconds' patience.
+// New returns the ledger of cluster. It uses the real clock, and retries for two seconds.
 func New(s store.Store, cluster string) (*Ledger, error) {
 	if err := identity.ValidateName("cluster", cluster); err != nil {
 		return nil, err
 	}
 	return &Ledger{
-		Store: s, Cluster: cluster, Now: time.Now,
-		Patience: []time.Duration{100 * time.Millisecond, 300 * time.Millisecond, 600 * time.Millisecond, time.Second},
+		Store:       s,
+		Cluster:     cluster,
+		Now:         time.Now,
+		RetryDelays: []time.Duration{100 * time.Millisecond, 300 * time.Millisecond, 600 * time.Millisecond, time.Second},
 	}, nil
 }
 
@@ -54,7 +59,7 @@ type Copy struct {
 	Data pki.Secret
 }
 
-// Entry is a record and where it stands.
+// Entry is a primary record, with its stored form and its place in the store.
 type Entry struct {
 	Copy
 
@@ -64,62 +69,27 @@ type Entry struct {
 	ARN string
 }
 
-// Read returns one record, verified, with a single call to the store. Errors
-// wrap those of package store, identity.ErrDamaged or identity.ErrNewerFormat.
-func Read[R identity.Record](ctx context.Context, l *Ledger, kind identity.Kind) (R, error) {
-	var none R
-	found, err := l.fetch(ctx, kind)
-	switch {
-	case err != nil:
-		return none, err
-	case found.absent():
-		return none, fmt.Errorf("%w; check the cluster's name and the store (for AWS, its account and region), and that `terraform apply` has run", found.fault)
-	case found.fault != nil:
-		return none, fmt.Errorf("%w; `terraform apply` puts it back from state", found.fault)
-	}
-	return identity.As[R](found.record)
-}
-
-// slot is what one secret was found to hold.
-type slot struct {
-	secret store.Secret
-	// record is nil if the secret is absent or damaged, and fault then says which.
-	record identity.Record
-	fault  error
-	// stamp is zero if not even that was legible.
-	stamp identity.Stamp
-}
-
-func (s slot) absent() bool { return errors.Is(s.fault, store.ErrNotFound) }
-
-// fetch fails for anything that leaves open what the secret holds.
-func (l *Ledger) fetch(ctx context.Context, kind identity.Kind) (slot, error) {
-	secret, err := l.Store.Get(ctx, l.Name(kind))
-	if errors.Is(err, store.ErrNotFound) {
-		return slot{fault: err}, nil
-	}
+func newEntry(record identity.Record, stamp identity.Stamp, data pki.Secret) (*Entry, error) {
+	primary, err := identity.As[identity.Primary](record)
 	if err != nil {
-		return slot{}, err
+		return nil, err
 	}
-	found := slot{secret: secret}
-	if found.record, found.stamp, err = identity.Decode(l.Cluster, kind, secret.Value); err != nil {
-		found.fault = fmt.Errorf("secret %q %w", l.Name(kind), err)
-	}
-	if errors.Is(err, identity.ErrNewerFormat) {
-		return slot{}, found.fault
-	}
-	return found, nil
+	return &Entry{
+		Record: primary,
+		Copy:   Copy{Stamp: stamp, Owner: primary.Head().Owner, Data: data},
+	}, nil
 }
 
-// pause waits before attempt number n + 1, and reports whether to make it.
-func (l *Ledger) pause(ctx context.Context, n int) bool {
-	if n >= len(l.Patience) {
+// waitToRetry waits after the given try, counted from 0, and reports whether to
+// try again.
+func (l *Ledger) waitToRetry(ctx context.Context, try int) bool {
+	if try >= len(l.RetryDelays) {
 		return false
 	}
 	select {
 	case <-ctx.Done():
 		return false
-	case <-time.After(l.Patience[n]):
+	case <-time.After(l.RetryDelays[try]):
 		return true
 	}
 }

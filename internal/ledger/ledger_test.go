@@ -18,7 +18,7 @@ import (
 func newLedger() (*ledger.Ledger, *memory) {
 	m := newMemory()
 	l := pkitest.Must(ledger.New(m, "prod"))
-	l.Patience = make([]time.Duration, len(l.Patience))
+	l.RetryDelays = make([]time.Duration, len(l.RetryDelays))
 	return l, m
 }
 

@@ -12,64 +12,74 @@ import (
 // Status is how the store compares with the state's copy.
 type Status struct {
 	// Entry is the newest record of the copy's lineage. It is ahead of the copy
-	// after an apply that crashed once it had written, and nil while a secret is
-	// scheduled for deletion. Its Owner and Location stay those of the copy:
-	// only Apply changes them.
+	// if an apply crashed after its write, and nil while a secret is scheduled
+	// for deletion. Its Owner and Location stay those of the copy, because only
+	// Apply changes them.
 	Entry *Entry
-	// Drift says what an apply would have to mend, or is nil.
+	// Drift says what an apply would have to repair, or is nil.
 	Drift error
 }
 
-// Refresh compares the store with held. A quiet store is read once per secret.
-// A secret scheduled for deletion is drift and not an error, because an error
-// here would block `terraform destroy` after a purge.
-func (l *Ledger) Refresh(ctx context.Context, kind identity.Kind, held Copy) (Status, error) {
-	found, err := l.look(ctx, kind, &held, 0)
+// Refresh compares the store with the state's copy. If they agree, it reads each
+// secret once. A secret that is scheduled for deletion counts as drift, because
+// an error here would block `terraform destroy` after a purge.
+func (l *Ledger) Refresh(ctx context.Context, kind identity.Kind, inState Copy) (Status, error) {
+	found, err := l.survey(ctx, kind, &inState, anyGeneration)
 	if errors.Is(err, store.ErrScheduled) {
 		return Status{Drift: err}, nil
 	}
 	if err != nil {
 		return Status{}, err
 	}
-	entry := found.base
-	status := Status{Entry: entry, Drift: found.drift()}
-	if entry.Owner != held.Owner {
-		status.Drift = errors.Join(status.Drift, fmt.Errorf("secret %q now has owner %q", l.Name(kind), entry.Owner))
+	entry := found.newest
+	drift := found.drift()
+	if entry.Owner != inState.Owner {
+		drift = errors.Join(drift, fmt.Errorf("secret %q now has owner %q", l.Name(kind), entry.Owner))
+		entry.Owner = inState.Owner
 	}
-	if entry.Location != held.Location {
-		status.Drift = errors.Join(status.Drift, fmt.Errorf("the identity is to move to %q", entry.Location))
+	if entry.Location != inState.Location {
+		drift = errors.Join(drift, fmt.Errorf("the identity is to move to %q", entry.Location))
+		entry.Location = inState.Location
 	}
-	entry.Owner, entry.Location = held.Owner, held.Location
-	return status, nil
+	return Status{Entry: entry, Drift: drift}, nil
 }
 
 // Find returns the stored record for a resource that has no state yet.
 func (l *Ledger) Find(ctx context.Context, kind identity.Kind) (Status, error) {
-	found, err := l.look(ctx, kind, nil, 2) // asking for a successor makes it doubt an empty store
+	// Generation 2 needs a record to follow, so survey retries on an empty store.
+	const afterFirst = 2
+	found, err := l.survey(ctx, kind, nil, afterFirst)
 	if err != nil {
 		return Status{}, err
 	}
-	if found.base == nil {
-		return Status{}, fmt.Errorf("%w; check the cluster's name and the store (for AWS, its account and region)", found.slots[0].fault)
+	if found.newest == nil {
+		return Status{}, fmt.Errorf("%w; check the cluster's name and the store (for AWS, its account and region)", found.primary().fault)
 	}
-	return Status{Entry: found.base, Drift: found.drift()}, nil
+	return Status{Entry: found.newest, Drift: found.drift()}, nil
 }
 
-// Release writes nothing. It fails if held is the last copy of its record, and
-// so must not be dropped.
-func (l *Ledger) Release(ctx context.Context, kind identity.Kind, held Copy) error {
-	if held.Data.IsZero() {
+// Release checks that the state's copy may be dropped, and writes nothing. It
+// fails if that may be the last copy of the record.
+func (l *Ledger) Release(ctx context.Context, kind identity.Kind, inState Copy) error {
+	if inState.Data.IsZero() {
 		return nil
 	}
-	found, err := l.look(ctx, kind, &held, 0)
+	found, err := l.survey(ctx, kind, &inState, anyGeneration)
 	switch {
 	case errors.Is(err, store.ErrScheduled):
 		return nil
-	case err == nil && !found.fromState:
-		return nil
-	case err == nil:
-		err = fmt.Errorf("%w. Apply the unchanged configuration first to put it back", found.slots[0].problem(l.Name(kind), held.Serial))
+	case err != nil:
+		return l.refuseRelease(err)
+	case found.onlyInState:
+		mismatch := found.primaryMismatch(inState.Serial)
+		return l.refuseRelease(fmt.Errorf("%w. Apply the unchanged configuration first to put it back", mismatch))
 	}
+	return nil
+}
+
+func (l *Ledger) refuseRelease(reason error) error {
 	return identity.Refuse("", "The state may hold the last copy",
-		"Destroying this resource could lose the identity of cluster %q: %v\n\nTo give the identity up for good, run `terraform state rm` on the resource.", l.Cluster, err)
+		"Destroying this resource could lose the identity of cluster %q: %v\n\n"+
+			"To give the identity up for good, run `terraform state rm` on the resource.",
+		l.Cluster, reason)
 }

@@ -3,175 +3,215 @@ package ledger
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// survey is one resource's secrets, held against the state's copy.
+// A survey is the secrets of one resource, compared with the state's copy.
 type survey struct {
-	// slots has the primary secret, then the derived ones.
-	slots []slot
-	// base is the newest intact record, or nil if there is none anywhere.
-	base *Entry
-	// fromState is set when the store lacks base.
-	fromState bool
+	// names and readings have the primary secret first, then the derived ones.
+	names    []string
+	readings []reading
+	// newest is the newest intact primary record, in the store or in the state.
+	// It is nil if neither has one.
+	newest *Entry
+	// onlyInState is set if the store lacks newest.
+	onlyInState bool
 }
 
-// doubtError is a refusal that a fresher read might lift.
-type doubtError struct{ error }
+func (s survey) primary() reading { return s.readings[0] }
 
-func (d doubtError) Unwrap() error { return d.error }
+// primaryMismatch says why the primary secret is not intact at serial, or is nil.
+func (s survey) primaryMismatch(serial int) error { return s.primary().mismatch(s.names[0], serial) }
 
-// look surveys a resource's secrets. It reads again while the store seems to be
-// behind the state, or behind a wanted generation.
-func (l *Ledger) look(ctx context.Context, kind identity.Kind, held *Copy, generation int) (survey, error) {
-	for n := 0; ; n++ {
-		fetch := l.fetch
-		if held == nil && n == 0 && generation == 1 {
-			fetch = l.fetchIfAny
-		}
-		found, err := l.surveyOnce(ctx, kind, held, fetch)
-		_, doubtful := errors.AsType[doubtError](err)
-		if err == nil {
-			doubtful = found.fromState || held != nil && found.drift() != nil || found.generation()+1 < generation
-		}
-		if !doubtful || !l.pause(ctx, n) {
-			return found, err
-		}
-	}
-}
-
+// generation is 0 if there is no record.
 func (s survey) generation() int {
-	if s.base == nil {
+	if s.newest == nil {
 		return 0
 	}
-	return s.base.Record.Head().Generation
+	return s.newest.Record.Head().Generation
 }
 
-func (l *Ledger) surveyOnce(ctx context.Context, kind identity.Kind, held *Copy, fetch func(context.Context, identity.Kind) (slot, error)) (survey, error) {
-	family := kind.Family()
-	found := survey{slots: make([]slot, len(family))}
-	var group errgroup.Group
-	for i, member := range family {
-		group.Go(func() (err error) {
-			found.slots[i], err = fetch(ctx, member)
-			return err
-		})
+func (s survey) allAbsent() bool {
+	return !slices.ContainsFunc(s.readings, func(r reading) bool { return !r.absent() })
+}
+
+// arn is the address of the secret that servers read: the first derived one, if
+// there is any, and otherwise the primary.
+func (s survey) arn() string {
+	if len(s.readings) > 1 {
+		return s.readings[1].secret.ARN
 	}
-	if err := group.Wait(); err != nil {
-		return survey{}, err
+	return s.primary().secret.ARN
+}
+
+// drift lists the secrets that do not match the newest record, or is nil.
+func (s survey) drift() error {
+	var mismatches []error
+	for i, r := range s.readings {
+		mismatches = append(mismatches, r.mismatch(s.names[i], s.newest.Serial))
 	}
-	if held == nil && !slices.ContainsFunc(found.slots, func(s slot) bool { return !s.absent() }) {
-		return found, nil
+	return errors.Join(mismatches...)
+}
+
+// looksStale reports whether the store seems to be behind the state, or too far
+// behind the wanted generation for one rotation to reach it.
+func (s survey) looksStale(inState *Copy, wantedGeneration int) bool {
+	differsFromState := inState != nil && s.drift() != nil
+	skipsGeneration := wantedGeneration > s.generation()+1
+	return s.onlyInState || differsFromState || skipsGeneration
+}
+
+// maybeStaleError is a refusal that a stale read could have caused.
+type maybeStaleError struct{ error }
+
+func (e maybeStaleError) Unwrap() error { return e.error }
+
+func maybeStale(refusal error) error { return maybeStaleError{error: refusal} }
+
+// anyGeneration is the wanted generation of a caller that asks for no change.
+const anyGeneration = 0
+
+// A fetchFunc is Ledger.fetch or Ledger.fetchLikelyAbsent.
+type fetchFunc func(context.Context, identity.Kind) (reading, error)
+
+// survey reads a resource's secrets, and reads them again while the result looks
+// stale. inState is nil if Terraform has no copy.
+func (l *Ledger) survey(ctx context.Context, kind identity.Kind, inState *Copy, wantedGeneration int) (survey, error) {
+	fetch := l.fetch
+	if inState == nil && wantedGeneration == 1 {
+		fetch = l.fetchLikelyAbsent
 	}
-	here, err := l.locate(ctx, held)
+	for try := 0; ; try++ {
+		found, err := l.surveyOnce(ctx, kind, inState, fetch)
+		_, stale := errors.AsType[maybeStaleError](err)
+		if err == nil {
+			stale = found.looksStale(inState, wantedGeneration)
+		}
+		if !stale || !l.waitToRetry(ctx, try) {
+			return found, err
+		}
+		fetch = l.fetch // A retry must not use a remembered answer.
+	}
+}
+
+func (l *Ledger) surveyOnce(ctx context.Context, kind identity.Kind, inState *Copy, fetch fetchFunc) (survey, error) {
+	found, err := l.readFamily(ctx, kind, fetch)
 	if err != nil {
 		return survey{}, err
 	}
-	if err := l.chooseBase(&found, kind, held); err != nil {
+	if inState == nil && found.allAbsent() {
+		return found, nil
+	}
+	here, err := l.location(ctx, inState)
+	if err != nil {
 		return survey{}, err
 	}
-	found.base.Location, found.base.ARN = here, found.arn()
-	for i, s := range found.slots {
-		if s.stamp.Serial > found.base.Serial {
-			return survey{}, doubtError{identity.Refuse("", "The newest record is missing",
-				"Secret %q has seen serial %d, but the newest intact %s record is at serial %d. Nodes may run the newer one, so the older is not written over it. Make the newest version of %q current again, or apply from the state that wrote it.",
-				l.Name(family[i]), s.stamp.Serial, kind, found.base.Serial, l.Name(kind))}
-		}
+	if err := found.checkLineage(inState); err != nil {
+		return survey{}, err
+	}
+	if err := l.chooseNewest(&found, kind, inState); err != nil {
+		return survey{}, err
+	}
+	found.newest.Location = here
+	found.newest.ARN = found.arn()
+	if err := found.checkNothingNewer(kind); err != nil {
+		return survey{}, err
 	}
 	return found, nil
 }
 
-// arn is the address of the first derived secret, if the resource has any.
-func (s survey) arn() string { return s.slots[min(1, len(s.slots)-1)].secret.ARN }
-
-// locate returns the store's location, which must be where held was last seen.
-// A wrong region or account would otherwise look like a lost secret.
-func (l *Ledger) locate(ctx context.Context, held *Copy) (string, error) {
-	here, err := l.Store.Location(ctx)
-	if err == nil && held != nil && held.Location != here && held.Location != l.MoveFrom {
-		err = identity.Refuse("", "The store has changed",
-			"Cluster %q is kept in %q, but the provider now points at %q. Check its store, name_prefix, region and credentials. To copy the identity to the new place, set move_from = %q on the provider.",
-			l.Cluster, held.Location, here, held.Location)
+// readFamily reads all the secrets of a resource at once.
+func (l *Ledger) readFamily(ctx context.Context, kind identity.Kind, fetch fetchFunc) (survey, error) {
+	family := kind.Family()
+	found := survey{readings: make([]reading, len(family))}
+	var group errgroup.Group
+	for i, member := range family {
+		found.names = append(found.names, l.Name(member))
+		group.Go(func() (err error) {
+			found.readings[i], err = fetch(ctx, member)
+			return err
+		})
 	}
-	return here, err
+	err := group.Wait()
+	return found, err
 }
 
-// chooseBase takes the store's record unless the state's copy is newer.
-func (l *Ledger) chooseBase(found *survey, kind identity.Kind, held *Copy) error {
-	primary, name := found.slots[0], l.Name(kind)
-	lineage := primary.stamp.Lineage
-	if held != nil {
-		lineage = held.Lineage
+// checkLineage refuses a secret that belongs to another identity than the
+// state's copy or, if there is no copy, than the primary secret.
+func (s survey) checkLineage(inState *Copy) error {
+	want := s.primary().stamp.Lineage
+	if inState != nil {
+		want = inState.Lineage
 	}
-	for i, s := range found.slots {
-		if s.stamp.Lineage != "" && lineage != "" && s.stamp.Lineage != lineage {
-			return identity.Refuse("cluster", "The store holds another identity",
-				"Secret %q is of lineage %.40s, not %s, and one identity is never written over another. If the stored one is right, run `terraform state rm` on this resource and apply to adopt it. If it is wrong, make the secret's earlier version current again, or delete the secret for good and apply.",
-				l.Name(kind.Family()[i]), s.stamp.Lineage, lineage)
+	if want == "" {
+		return nil
+	}
+	for i, r := range s.readings {
+		if r.stamp.Lineage == "" || r.stamp.Lineage == want {
+			continue
 		}
+		return identity.Refuse("cluster", "The store holds another identity",
+			"Secret %q is of lineage %.40s, not %s, and one identity is never written over another. "+
+				"If the stored one is right, run `terraform state rm` on this resource and apply to adopt it. "+
+				"If it is wrong, make the secret's earlier version current again, or delete the secret for good and apply.",
+			s.names[i], r.stamp.Lineage, want)
 	}
-	data := pki.NewSecret(string(primary.secret.Value))
-	switch {
-	case primary.record == nil && held == nil:
-		return doubtError{identity.Refuse("cluster", "The stored identity is incomplete",
-			"Cluster %q has secrets, so no new identity is made, but %v. Apply from a state that holds a copy, or make an intact version of %q current again. To start afresh, delete the cluster's secrets for good, or choose another cluster name.",
-			l.Cluster, primary.fault, name)}
-	case primary.record != nil && held != nil && primary.stamp.Serial == held.Serial && primary.stamp.Checksum != held.Checksum:
+	return nil
+}
+
+// chooseNewest sets found.newest to the store's record, or to the state's copy
+// if the store's is absent, damaged or older.
+func (l *Ledger) chooseNewest(found *survey, kind identity.Kind, inState *Copy) (err error) {
+	primary := found.primary()
+	name := l.Name(kind)
+	intact := primary.record != nil
+	if inState == nil && !intact {
+		return maybeStale(identity.Refuse("cluster", "The stored identity is incomplete",
+			"Cluster %q has secrets, so no new identity is made, but %v. "+
+				"Apply from a state that holds a copy, or make an intact version of %q current again. "+
+				"To start afresh, delete the cluster's secrets for good, or choose another cluster name.",
+			l.Cluster, primary.fault, name))
+	}
+	sameSerial := inState != nil && primary.stamp.Serial == inState.Serial
+	if intact && sameSerial && primary.stamp.Checksum != inState.Checksum {
 		return identity.Refuse("", "The store and the state have diverged",
-			"Secret %q and the state hold different records at serial %d. Find out with `k3spki status` which one the cluster runs. To keep the store's, run `terraform state rm` on this resource and apply. To keep the state's, delete the secret for good and apply.",
-			name, held.Serial)
-	case primary.record != nil && (held == nil || primary.stamp.Serial >= held.Serial):
-		record, err := identity.As[identity.Primary](primary.record)
-		found.base = newEntry(record, primary.stamp, data)
-		return err
-	case held.Data.IsZero():
-		return doubtError{identity.Refuse("keep_keys_in_state", "The stored identity is lost",
-			"The state holds no keys to repair it with, and %v. Make the version of %q with serial %d current again, or import it from a server as the disaster recovery guide describes.",
-			primary.problem(name, held.Serial), name, held.Serial)}
+			"Secret %q and the state hold different records at serial %d. Find out with `k3spki status` which one the cluster runs. "+
+				"To keep the store's, run `terraform state rm` on this resource and apply. "+
+				"To keep the state's, delete the secret for good and apply.",
+			name, inState.Serial)
 	}
-	var err error
-	found.base, err = l.Open(kind, held.Data)
-	found.fromState = true
+	behindState := inState != nil && primary.stamp.Serial < inState.Serial
+	if intact && !behindState {
+		found.newest, err = newEntry(primary.record, primary.stamp, primary.data())
+		return err
+	}
+	if inState.Data.IsZero() {
+		return maybeStale(identity.Refuse("keep_keys_in_state", "The stored identity is lost",
+			"The state holds no keys to repair it with, and %v. "+
+				"Make the version of %q with serial %d current again, or import it from a server as the disaster recovery guide describes.",
+			found.primaryMismatch(inState.Serial), name, inState.Serial))
+	}
+	found.onlyInState = true
+	found.newest, err = l.Open(kind, inState.Data)
 	return err
 }
 
-// Open reads a record from the Data of a Copy, with no call to the store.
-func (l *Ledger) Open(kind identity.Kind, data pki.Secret) (*Entry, error) {
-	record, stamp, err := identity.Decode(l.Cluster, kind, []byte(data.Reveal()))
-	if err != nil {
-		return nil, fmt.Errorf("the state's copy of %q %w", l.Name(kind), err)
+// checkNothingNewer refuses to go on if a damaged or derived secret shows that a
+// newer primary record was once written.
+func (s survey) checkNothingNewer(kind identity.Kind) error {
+	for i, r := range s.readings {
+		if r.stamp.Serial <= s.newest.Serial {
+			continue
+		}
+		return maybeStale(identity.Refuse("", "The newest record is missing",
+			"Secret %q has seen serial %d, but the newest intact %s record is at serial %d. "+
+				"Nodes may run the newer one, so the older is not written over it. "+
+				"Make the newest version of %q current again, or apply from the state that wrote it.",
+			s.names[i], r.stamp.Serial, kind, s.newest.Serial, s.names[0]))
 	}
-	primary, err := identity.As[identity.Primary](record)
-	if err != nil {
-		return nil, err
-	}
-	return newEntry(primary, stamp, data), nil
-}
-
-func newEntry(record identity.Primary, stamp identity.Stamp, data pki.Secret) *Entry {
-	return &Entry{Record: record, Copy: Copy{Stamp: stamp, Owner: record.Head().Owner, Data: data}}
-}
-
-// problem says why the slot does not hold the record at serial, or is nil.
-func (s slot) problem(name string, serial int) error {
-	if s.fault == nil && s.stamp.Serial != serial {
-		return fmt.Errorf("secret %q is at serial %d, not %d", name, s.stamp.Serial, serial)
-	}
-	return s.fault
-}
-
-// drift says what keeps the store from holding base and all that derives from it.
-func (s survey) drift() error {
-	head := s.base.Record.Head()
-	problems := make([]error, len(s.slots))
-	for i, member := range head.Kind.Family() {
-		problems[i] = s.slots[i].problem(head.Cluster+"/"+string(member), head.Serial)
-	}
-	return errors.Join(problems...)
+	return nil
 }

@@ -83,7 +83,7 @@ func (r *certificateResource) mend(ctx context.Context, m, prior *certificateMod
 		return err
 	}
 	request := m.request()
-	issued, err := l.MendCertificate(ctx, request.Name, prior.Certificate.ValueString(), request.Window, *held)
+	issued, err := l.RepairCertificate(ctx, request.Name, prior.Certificate.ValueString(), request.Window, *held)
 	if err != nil {
 		return err
 	}
