@@ -43,7 +43,7 @@ var (
 
 // readHelp adds the help of a command, and of all that it lists, to pages.
 func readHelp(t *testing.T, command string, pages recording.Snapshot) {
-	args := append(strings.Fields(command)[1:], "--help")
+	args := strings.Fields(command + " --help")[1:]
 	page := rig.MustRun(t, rig.Command{Path: recording.Program(t, rig.K3spki), Args: args})
 	pages[command] = page
 	_, usage, _ := strings.Cut(page, "\nUsage:\n")

@@ -4,6 +4,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,8 +37,10 @@ type generations struct {
 type site struct {
 	*cluster.Cluster
 
-	t            *testing.T
+	t *testing.T
+	// program is the node program of every node whose name is not in programs.
 	program      string
+	programs     map[string]string
 	distribution string
 	// env leads to the store. It is empty on a site that has none.
 	env       []string
@@ -51,7 +54,7 @@ func newSite(t *testing.T, options cluster.Options, storeEnv ...string) *site {
 	t.Helper()
 	s := &site{
 		t: t, program: rig.Build(t, rig.K3spki), distribution: options.Distribution, logs: t.TempDir(),
-		want: generations{1, 1, 1, 1, 1, 1, 1}, syncs: map[*cluster.Node]*rig.Process{},
+		want: generations{1, 1, 1, 1, 1, 1, 1}, syncs: map[*cluster.Node]*rig.Process{}, programs: map[string]string{},
 	}
 	if s.distribution == "" {
 		s.distribution = "k3s"
@@ -102,8 +105,10 @@ func (s *site) passwords() (server, agent string) {
 	return state["k3spki_server_token.this"].String("token"), state["k3spki_agent_token.this"].String("token")
 }
 
+func (s *site) programOf(n *cluster.Node) string { return cmp.Or(s.programs[n.Name], s.program) }
+
 func (s *site) command(n *cluster.Node, args ...string) rig.Command {
-	return rig.Command{Path: s.program, Args: append(args, "--root", n.Root), Env: n.Env(s.env...)}
+	return rig.Command{Path: s.programOf(n), Args: append(args, "--root", n.Root), Env: n.Env(s.env...)}
 }
 
 // run runs k3spki on a node, and checks its exit status and what it says.
@@ -125,7 +130,7 @@ func role(n *cluster.Node) string {
 
 // gate makes install a condition of every start, as the shipped units do.
 func (s *site) gate(n *cluster.Node, args ...string) {
-	n.PreStart = append([]string{s.program, "install", "--role", role(n), "--root", n.Root}, args...)
+	n.PreStart = append([]string{s.programOf(n), "install", "--role", role(n), "--root", n.Root}, args...)
 	n.ServiceEnv, n.Respawn = s.env, true
 }
 

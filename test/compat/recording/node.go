@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -121,9 +122,7 @@ func (n Node) Metrics(flags ...string) Snapshot {
 func Join(snapshots ...Snapshot) Snapshot {
 	joined := Snapshot{}
 	for _, snapshot := range snapshots {
-		for name, text := range snapshot {
-			joined[name] = text
-		}
+		maps.Copy(joined, snapshot)
 	}
 	return joined
 }
