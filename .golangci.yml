@@ -94,27 +94,211 @@ linters:
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: ledger builds on pki, identity and the store interface
-        distro:
+        report:
           list-mode: lax
-          files: ["${config-path}/internal/distro/**"]
+          files:
+            - "${config-path}/internal/report/**"
+            - "!$test"
           allow:
-            - github.com/k3spki/terraform-provider-k3spki/internal/atomicfile
-            - github.com/k3spki/terraform-provider-k3spki/internal/distro
             - github.com/k3spki/terraform-provider-k3spki/internal/identity
             - github.com/k3spki/terraform-provider-k3spki/internal/pki
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
-              desc: a distribution builds on pki and identity
+              desc: a report is plain data, which the provider may read too
+        distro:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/distro/*.go"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: what describes the distributions knows none of them
+        k3s:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/distro/k3s/**"
+            - "!${config-path}/internal/distro/k3s/k3snode/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s$
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: a Spec and its parsers serve the provider too, so they know nothing of the node program
+        k0s:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/distro/k0s/**"
+            - "!${config-path}/internal/distro/k0s/k0snode/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s$
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: a Spec and its parsers serve the provider too, so they know nothing of the node program
+        etcd:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/distro/etcd/**"
+            - "!${config-path}/internal/distro/etcd/etcdnode/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd$
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: a Spec and its parsers serve the provider too, so they know nothing of the node program
+        specs:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/distro/specs/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s$
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: this is the table of Specs, and no more
         launch:
           list-mode: lax
-          files: ["${config-path}/internal/launch/**"]
+          files:
+            - "${config-path}/internal/launch/**"
+            - "!$test"
           allow:
-            - github.com/k3spki/terraform-provider-k3spki/internal/distro
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/specs
             - github.com/k3spki/terraform-provider-k3spki/internal/identity
             - github.com/k3spki/terraform-provider-k3spki/internal/store$
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
-              desc: launch renders from settings alone, and opens no store
+              desc: launch renders from settings and Specs alone, and opens no store
+        host:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/host/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/atomicfile
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: host only reads and writes files
+        service:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/service/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/node/host
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: service knows the service managers, and no distribution
+        rollout:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/rollout/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: the decisions are pure, and import nothing of ours
+        steps:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/steps/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro$
+            - github.com/k3spki/terraform-provider-k3spki/internal/distro/specs
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: steps is pure
+        records:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/records/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/ledger
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+            - github.com/k3spki/terraform-provider-k3spki/internal/store$
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: records only reads the store
+        state:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/state/**"
+            - "${config-path}/internal/node/versioned/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/node/host
+            - github.com/k3spki/terraform-provider-k3spki/internal/node/rollout
+            - github.com/k3spki/terraform-provider-k3spki/internal/node/versioned
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: state only keeps the node's own files
+        shared:
+          files:
+            - "${config-path}/internal/node/**"
+            - "${config-path}/internal/provider/**"
+            - "${config-path}/cmd/**"
+            - "${config-path}/main.go"
+            - "!${config-path}/internal/node/drivers/**"
+            - "!${config-path}/internal/provider/k0s_token.go"
+            - "!${config-path}/cmd/k3spki/install_etcd.go"
+            - "!$test"
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s
+              desc: ask a Spec or a Driver
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s
+              desc: ask a Spec or a Driver
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd
+              desc: ask a Spec or a Driver
+        k3snode:
+          files:
+            - "${config-path}/internal/distro/k3s/k3snode/**"
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s
+              desc: one distribution knows nothing of another
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd
+              desc: one distribution knows nothing of another
+        k0snode:
+          files:
+            - "${config-path}/internal/distro/k0s/k0snode/**"
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s
+              desc: one distribution knows nothing of another
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd
+              desc: one distribution knows nothing of another
+        etcdnode:
+          files:
+            - "${config-path}/internal/distro/etcd/etcdnode/**"
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s
+              desc: an etcd client configures k3s and RKE2 alone
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/k3snode
+              desc: one Driver knows nothing of another
         stand-ins:
           list-mode: lax
           files: ["${config-path}/test/standin/**"]
@@ -125,10 +309,16 @@ linters:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: a stand-in shares no code with the product
         node:
-          files: ["${config-path}/internal/node/**", "${config-path}/cmd/**"]
+          files:
+            - "${config-path}/internal/node/**"
+            - "${config-path}/internal/distro/**"
+            - "${config-path}/cmd/**"
+            - "!$test"
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki/internal/provider
               desc: the node program does not carry the provider
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/launch
+              desc: the node program renders no user data
         provider:
           files: ["${config-path}/internal/provider/**", "${config-path}/main.go", "!$test"]
           deny:
@@ -155,12 +345,18 @@ linters:
         - fmt.Fprintf
         - fmt.Fprintln
     exhaustive:
-      default-signifies-exhaustive: true
+      # A map is checked if it is marked //exhaustive:enforce, as every table of distributions is.
+      check: [switch, map]
+      explicit-exhaustive-map: true
+      default-signifies-exhaustive: false
     forbidigo:
+      analyze-types: true
       forbid:
+        - pattern: ^identity\.(K3s|RKE2|K3os|K0s|Etcd)$
+          msg: shared code names no distribution; ask its Shape, Spec or Driver
         - pattern: ^(fmt\.Print(f|ln)?|print|println)$
           msg: write to the writer that was passed in
-        - pattern: ^[tbf]\.Skip(f|Now)?$
+        - pattern: ^testing\.(T|B|F|TB|common)\.Skip(f|Now)?$
           msg: a test that lacks something fails and says how to get it
     gocognit:
       min-complexity: 35
@@ -198,6 +394,10 @@ linters:
       # Tests make weak keys, loose modes and unverified connections on purpose.
       - linters: [gosec, gocognit, unparam]
         path: (^test/|_test\.go$)
+      # A distribution is named in the three tables, in its own folder, and in tests.
+      - linters: [forbidigo]
+        path: (^test/|_test\.go$|^internal/identity/(shapes|distribution)\.go$|^internal/distro/[^/]+/|^internal/node/drivers/)
+        text: names no distribution
       # Stand-ins and the benchmark are programs that print.
       - linters: [forbidigo]
         path: ^test/

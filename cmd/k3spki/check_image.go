@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/image"
 )
 
@@ -27,13 +28,13 @@ changes nothing and needs no store.`,
   sudo k3spki check-image --root /mnt/image --allow /etc/rancher/k3s/registry.key`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			options.DataDir = a.dataDir
+			options.DataDir = a.DataDir
 			if err := options.Validate(); err != nil {
-				return usagef("--allow: %w", err)
+				return node.Usagef("--allow: %w", err)
 			}
-			findings, err := image.Check(cmd.Context(), a.host.Disk, options)
+			findings, err := a.Drivers.CheckImage(cmd.Context(), a.Host.Disk, options)
 			if err != nil {
-				return fmt.Errorf("checking %s: %w", a.host.Path("/"), err)
+				return fmt.Errorf("checking %s: %w", a.Host.Path("/"), err)
 			}
 			switch {
 			case asJSON:
@@ -42,7 +43,7 @@ changes nothing and needs no store.`,
 				cmd.Println("found no keys, tokens or datastore")
 			default:
 				for _, finding := range findings {
-					cmd.Printf("%s: %s\n", a.host.Path(finding.Path), finding.What)
+					cmd.Printf("%s: %s\n", a.Host.Path(finding.Path), finding.What)
 				}
 			}
 			if len(findings) > 0 {

@@ -15,13 +15,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/drivers"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 )
@@ -352,11 +353,8 @@ func TestOneSyncLooksAfterBothRolesOfAHost(t *testing.T) {
 	root := newSite(t, identity.K3s).install("agent")
 	s.want(0, "install --role etcd-client --certificate app --root "+root)
 	for cluster, wantBoth := range map[string]bool{"": true, "prod": false} {
-		a, cmd := &app{host: host.New(root), source: profile.Source{Cluster: cluster}}, &cobra.Command{}
-		var settings syncSettings
-		settings.addFlags(cmd)
-		cmd.SetContext(t.Context())
-		if _, both := pkitest.Must(a.node(cmd, &settings, false, true)).(loop.Both); both != wantBoth {
+		target := node.Target{Host: host.New(root), Drivers: drivers.All(), Source: state.Source{Cluster: cluster}}
+		if _, both := pkitest.Must(target.Open(t.Context(), node.SyncOptions{ReadOnly: true})).(loop.Both); both != wantBoth {
 			t.Errorf("with --cluster %q, both roles are looked after: %v", cluster, both)
 		}
 	}

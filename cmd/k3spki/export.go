@@ -6,9 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/install"
 )
 
 func (a *app) exportCommand() *cobra.Command {
@@ -28,15 +27,11 @@ included. Delete the directory when you are done with it.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if out == "" {
-				return usagef("give the directory to write to with --out")
-			}
-			p, l, err := a.open(cmd.Context())
-			if err != nil {
-				return err
+				return node.Usagef("give the directory to write to with --out")
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
-			files, err := install.Export(ctx, fetch.Fetcher{Ledger: l, Seen: p.Seen, Log: a.log}, out, dryRun)
+			files, err := a.Export(ctx, out, dryRun)
 			if err != nil {
 				return err
 			}

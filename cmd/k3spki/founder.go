@@ -1,41 +1,16 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/founder"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/install"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 )
-
-// addFounderFlags adds install's flags, and returns what lays them over its profile.
-func addFounderFlags(cmd *cobra.Command, installer *install.Installer) func(*profile.Profile) error {
-	elect := cmd.Flags().Bool("elect-founder", false, "agree with the other servers on the one that founds the cluster; see k3spki founder --help")
-	addDuration(cmd.Flags(), &installer.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
-	return func(p *profile.Profile) error {
-		if cmd.Flags().Changed("elect-founder") {
-			p.ElectFounder = *elect
-		}
-		switch {
-		case installer.FounderTerm < time.Second:
-			return usagef("--founder-timeout is too short for any server to start in")
-		case p.ElectFounder && p.Role != identity.RoleServer:
-			return usagef("only servers elect a founder; leave --elect-founder out")
-		case p.ElectFounder && p.Join == "":
-			return usagef("--elect-founder needs --join, for the servers that are not elected")
-		}
-		return nil
-	}
-}
 
 func (a *app) founderCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -54,16 +29,16 @@ Without a subcommand, this prints what the store says.`,
   k3spki founder reset --cluster prod`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_, l, err := a.open(cmd.Context())
+			_, cluster, err := a.Cluster(cmd.Context())
 			if err != nil {
 				return err
 			}
-			stored, err := readFounder(cmd.Context(), l)
+			stored, err := founder.ReadExisting(cmd.Context(), cluster)
 			if err != nil {
 				return err
 			}
-			cmd.Printf("cluster %q %s\n", l.Cluster, stored.Record)
-			if stored.State == founder.Claimed && l.Now().After(stored.ExpiresAt) {
+			cmd.Printf("cluster %q %s\n", cluster.Cluster, stored.Record)
+			if stored.State == founder.Claimed && cluster.Now().After(stored.ExpiresAt) {
 				cmd.Println("that time has passed, so the next server to run install takes over")
 			}
 			return nil
@@ -86,28 +61,20 @@ file away and restarts the service, which then cannot come up until install has
 found out whether it is still the founder.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !a.host.Exists(founder.ClaimPath) {
+			if !a.Host.Exists(founder.ClaimPath) {
 				cmd.Println("this server holds no claim")
 				return nil
 			}
-			p, l, err := a.open(cmd.Context())
+			guard, err := a.FounderGuard(cmd.Context(), restarter)
 			if err != nil {
 				return err
 			}
-			config, err := k3s.LoadConfig(a.host.Disk, p.Distribution, true, p.DataDir)
-			if err != nil {
-				return err
+			if guard.Restarter.Check() != nil {
+				a.Log.Warn("no service manager is known, so if the cluster is not marked founded in time, you must stop this server by hand; to have that done for you, give --restart-command or --service-manager")
 			}
-			restarter.Host = a.host
-			if restarter.Check() != nil {
-				a.log.Warn("no service manager is known, so if the cluster is not marked founded in time, you must stop this server by hand; to have that done for you, give --restart-command or --service-manager")
-			}
-			record, err := founder.Guard{
-				Disk: founder.Disk{Host: a.host, Layout: config.Layout}, Ledger: l, Log: a.log,
-				Server: founder.Local{Host: a.host, Config: config, Restarter: restarter},
-			}.Run(cmd.Context())
+			record, err := guard.Run(cmd.Context())
 			if record.State == founder.Founded {
-				cmd.Printf("cluster %q %s\n", l.Cluster, record)
+				cmd.Printf("cluster %q %s\n", guard.Ledger.Cluster, record)
 			}
 			return err
 		},
@@ -127,14 +94,7 @@ Without it, a new server learns that the cluster exists only if a server answers
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.changeFounder(cmd, dryRun, func(_ *ledger.Ledger, old founder.Record) (founder.Record, error) {
-				switch old.State {
-				case founder.Founded:
-					return old, nil
-				case founder.Claimed:
-					return old, fmt.Errorf("the cluster %s; to keep what that server made, run `k3spki founder confirm` on it; otherwise stop it, then reset and mark", old)
-				default:
-					return old.Marked(founder.HostName(), time.Now()), nil
-				}
+				return old.MarkByHand(founder.HostName(), time.Now())
 			})
 		},
 	}
@@ -154,11 +114,12 @@ restore an etcd snapshot instead; that needs no reset.`,
 		Example: "  k3spki founder reset --cluster prod",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.changeFounder(cmd, dryRun, func(l *ledger.Ledger, old founder.Record) (founder.Record, error) {
+			return a.changeFounder(cmd, dryRun, func(cluster *ledger.Ledger, old founder.Record) (founder.Record, error) {
 				if old.State == founder.Open {
 					return old, nil
 				}
-				if !yes && !dryRun && !typesName(cmd, l.Cluster, fmt.Sprintf("Cluster %q %s. After a reset, the next server founds an empty one.", l.Cluster, old)) {
+				warning := fmt.Sprintf("Cluster %q %s. After a reset, the next server founds an empty one.", cluster.Cluster, old)
+				if !yes && !dryRun && !typesName(cmd, cluster.Cluster, warning) {
 					return old, errors.New("not confirmed, so nothing was changed; type the cluster's name, or pass --yes")
 				}
 				return old.Reset(founder.HostName(), time.Now()), nil
@@ -172,30 +133,14 @@ restore an etcd snapshot instead; that needs no reset.`,
 
 func (a *app) changeFounder(cmd *cobra.Command, dryRun bool, change func(*ledger.Ledger, founder.Record) (founder.Record, error)) error {
 	ctx := cmd.Context()
-	_, l, err := a.open(ctx)
+	_, cluster, err := a.Cluster(ctx)
 	if err != nil {
 		return err
 	}
-	stored, err := readFounder(ctx, l)
-	// A damaged founder secret is there to be replaced.
-	if err != nil && (!errors.Is(err, identity.ErrDamaged) || stored == founder.Stored{}) {
+	next, err := founder.Change(ctx, cluster, dryRun, func(old founder.Record) (founder.Record, error) { return change(cluster, old) })
+	if err != nil {
 		return err
 	}
-	next, err := change(l, stored.Record)
-	if err == nil && !dryRun && next.Serial != stored.Serial {
-		_, err = stored.Replace(ctx, l, next)
-	}
-	if err == nil {
-		cmd.Printf("%scluster %q %s\n", tense(dryRun, "", "would record: "), l.Cluster, next)
-	}
-	return err
-}
-
-func readFounder(ctx context.Context, l *ledger.Ledger) (founder.Stored, error) {
-	stored, err := founder.Read(ctx, l)
-	if err == nil && stored.State == founder.Absent {
-		// A mistyped name or region must not look like success.
-		_, err = ledger.Read[identity.Record](ctx, l, identity.KindAgentToken)
-	}
-	return stored, err
+	cmd.Printf("%scluster %q %s\n", tense(dryRun, "", "would record: "), cluster.Cluster, next)
+	return nil
 }

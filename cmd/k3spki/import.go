@@ -6,8 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/adopt"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -31,19 +29,15 @@ This needs write access to the store, which nodes usually lack.`,
   k3spki import --cluster prod --data-dir ./copy-of-k3s --dry-run`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, l, err := a.open(cmd.Context())
+			profile, cluster, err := a.Cluster(cmd.Context())
 			if err != nil {
 				return err
 			}
-			found, err := profile.Detect(a.host, distribution, p.DataDir)
+			imported, err := a.ReadImport(profile, distribution, time.Now())
 			if err != nil {
 				return err
 			}
-			records, err := adopt.Read(a.host, found, p.Cluster, time.Now())
-			if err != nil {
-				return err
-			}
-			results, err := l.Import(cmd.Context(), records, dryRun)
+			results, err := cluster.Import(cmd.Context(), imported, dryRun)
 			if err != nil {
 				return err
 			}
@@ -53,12 +47,12 @@ This needs write access to the store, which nodes usually lack.`,
 					verb = tense(dryRun, "stored", "would store")
 				}
 				summary, _ := result.Record.Describe()
-				cmd.Printf("%s %s. %s\n", verb, l.Name(result.Record.Head().Kind), summary)
+				cmd.Printf("%s %s. %s\n", verb, cluster.Name(result.Record.Head().Kind), summary)
 			}
 			return nil
 		},
 	}
-	addChoice(cmd, &distribution, "distribution", "the distribution, if its files leave doubt", identity.Distributions())
+	addChoice(cmd, &distribution, "distribution", "the distribution, if its files do not show which it is", identity.Distributions())
 	addDryRun(cmd, &dryRun)
 	return cmd
 }

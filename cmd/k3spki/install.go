@@ -1,22 +1,24 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/install"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/founder"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 )
 
 func (a *app) installCommand() *cobra.Command {
-	var applyEtcdFlags, applyFounderFlags func(*profile.Profile) error
-	var join string
-	installer := install.Installer{Now: time.Now}
+	var (
+		options      = node.InstallOptions{Now: time.Now}
+		join         string
+		electFounder bool
+		etcd         = etcdFlags(&state.Etcd{})
+	)
 	cmd := &cobra.Command{
 		Use:   "install --role ROLE",
 		Short: "Write this node's CAs, keys and tokens, before its service starts",
@@ -52,48 +54,50 @@ cluster already starts with what it has.`,
   k3spki install --token-generation 1`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, l, err := a.open(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if p.Role == identity.RoleServer && a.role == identity.RoleAgent {
-				return fmt.Errorf("this node was installed as a server, and as an agent would keep the cluster's keys; use a fresh machine, or delete what `k3spki check-image` names and %s", a.host.Path(profile.Path))
-			}
-			if p.Role = cmp.Or(a.role, p.Role); p.Role == "" {
-				return usagef("the node's role is not known; give --role, one of %v", identity.Roles())
-			}
-			if err := applyEtcdFlags(&p); err != nil {
-				return err
-			}
-			if cmd.Flags().Changed("join") {
-				if p.Join = ""; join != "" {
-					if p.Join, err = supervisor.ParseURL(join); err != nil {
-						return usagef("--join: %w", err)
-					}
+			written, err := a.Install(cmd.Context(), options, func(profile *state.Profile) error {
+				if cmd.Flags().Changed("elect-founder") {
+					profile.ElectFounder = electFounder
 				}
-			}
-			if err := applyFounderFlags(&p); err != nil {
-				return err
-			}
-			installer.Host, installer.Ledger, installer.Profile, installer.Log = a.host, l, p, a.log
-			result, err := installer.Run(cmd.Context())
+				if err := applyEtcdFlags(etcd, profile); err != nil {
+					return err
+				}
+				if cmd.Flags().Changed("join") {
+					return applyJoinFlag(join, profile)
+				}
+				return nil
+			})
 			if err != nil {
 				return err
 			}
-			printFiles(cmd, a.host, result.Written, installer.DryRun)
-			if len(result.Written) == 0 {
+			printFiles(cmd, a.Host, written, options.DryRun)
+			if len(written) == 0 {
 				cmd.Println("nothing to change")
 			}
 			return nil
 		},
 	}
-	addChoice(cmd, &a.role, "role", "what this node is", identity.Roles())
-	cmd.Flags().StringVar(&join, "join", "", "join the servers at this `URL`, with the CA and passwords that they have now")
-	cmd.Flags().IntVar(&installer.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
-	cmd.Flags().BoolVar(&installer.NewLineage, "new-lineage", false, "accept secrets that were made anew, as by import after a loss")
-	applyEtcdFlags = addEtcdFlags(cmd)
-	applyFounderFlags = addFounderFlags(cmd, &installer)
-	addTimeout(cmd, &installer.Timeout)
-	addDryRun(cmd, &installer.DryRun)
+	flags := cmd.Flags()
+	addChoice(cmd, &a.Role, "role", "what this node is", identity.Roles())
+	flags.StringVar(&join, "join", "", "join the servers at this `URL`, with the CA and passwords that they have now")
+	flags.BoolVar(&electFounder, "elect-founder", false, "agree with the other servers on the one that founds the cluster; see k3spki founder --help")
+	addDuration(flags, &options.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
+	flags.IntVar(&options.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
+	flags.BoolVar(&options.NewLineage, "new-lineage", false, "accept secrets that were made anew, as by import after a loss")
+	flags.AddFlagSet(etcd)
+	addTimeout(cmd, &options.Timeout)
+	addDryRun(cmd, &options.DryRun)
 	return cmd
+}
+
+// applyJoinFlag records the address to join. An empty one forgets it.
+func applyJoinFlag(address string, profile *state.Profile) error {
+	if address == "" {
+		profile.Join = ""
+		return nil
+	}
+	var err error
+	if profile.Join, err = distro.ParseServerURL(address); err != nil {
+		return node.Usagef("--join: %w", err)
+	}
+	return nil
 }

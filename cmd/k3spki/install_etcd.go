@@ -1,16 +1,16 @@
 package main
 
 import (
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd/etcdnode"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/etcd"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 )
 
 // etcdFlags returns install's flags for the two etcd roles, bound to settings.
-func etcdFlags(settings *profile.Etcd) *pflag.FlagSet {
+func etcdFlags(settings *state.Etcd) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("etcd", pflag.ContinueOnError)
 	flags.StringSliceVar(&settings.Certificates, "certificate", settings.Certificates, "etcd-client: the `name` of the stored certificate for the node pair; a second one is the member pair")
 	flags.StringSliceVar(&settings.SANs, "san", settings.SANs, "etcd: another DNS `name` or address for this host's certificates; repeat it for more")
@@ -21,44 +21,44 @@ func etcdFlags(settings *profile.Etcd) *pflag.FlagSet {
 	flags.StringVar(&settings.Group, "group", settings.Group, "etcd roles: the files' `group`, which may then read the pairs' keys")
 	flags.BoolVar(&settings.Calico, "calico", settings.Calico, "etcd roles: create Calico's copies in /etc/calico/certs; existing ones are always kept current")
 	flags.StringSliceVar(&settings.Datastore, "datastore-endpoint", settings.Datastore, "etcd roles: give k3s its datastore-* settings, with these `URLs`")
-	flags.StringVar(&settings.Endpoint, "endpoint", settings.Endpoint, "etcd roles: the client `URL` at which sync looks at this host's member (default https://127.0.0.1:2379), or a client at any")
+	flags.StringVar(&settings.Endpoint, "endpoint", settings.Endpoint, "etcd roles: the client `URL` at which sync checks this host's member (default https://127.0.0.1:2379), or on a client any member")
 	flags.BoolVar(&settings.TrustOS, "trust-os", settings.TrustOS, "etcd roles: add the CA to the system's trust store; whoever holds its key can then pose as any TLS site to this host")
 	return flags
 }
 
-// addEtcdFlags adds the flags of the etcd roles to install. It returns a
-// function that lays those which were given over a profile.
-func addEtcdFlags(cmd *cobra.Command) func(*profile.Profile) error {
-	given := etcdFlags(&profile.Etcd{})
-	cmd.Flags().AddFlagSet(given)
-	return func(p *profile.Profile) error {
-		applies := p.Role.OfEtcd()
-		if p.Role == identity.RoleEtcd {
-			p.Etcd.Certificates = nil // recorded, if the host was a client before
+// applyEtcdFlags lays those of the etcd roles' flags that were given over a profile.
+func applyEtcdFlags(given *pflag.FlagSet, profile *state.Profile) error {
+	var changed []*pflag.Flag
+	given.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			changed = append(changed, flag)
 		}
-		var err error
-		etcdFlags(&p.Etcd).VisitAll(func(recorded *pflag.Flag) {
-			switch flag := given.Lookup(recorded.Name); {
-			case !flag.Changed || err != nil:
-			case !applies:
-				err = usagef("--%s is for the roles etcd and etcd-client, not %s", flag.Name, p.Role)
-			default:
-				err = copyFlag(recorded.Value, flag.Value)
-			}
-		})
-		if err != nil || !applies {
-			return err
-		}
-		if err := etcd.Check(p.Role, p.Etcd); err != nil {
-			return usageError{err}
+	})
+	if !profile.Role.OfEtcd() {
+		if len(changed) > 0 {
+			return node.Usagef("--%s is for the roles etcd and etcd-client, not %s", changed[0].Name, profile.Role)
 		}
 		return nil
 	}
+	if profile.Role == identity.RoleEtcd {
+		profile.Etcd.Certificates = nil // recorded, if the host was a client before
+	}
+	recorded := etcdFlags(&profile.Etcd)
+	for _, flag := range changed {
+		if err := copyFlag(recorded.Lookup(flag.Name).Value, flag.Value); err != nil {
+			return err
+		}
+	}
+	if err := etcdnode.Check(profile.Role, profile.Etcd); err != nil {
+		return node.UsageError{Err: err}
+	}
+	return nil
 }
 
 func copyFlag(to, from pflag.Value) error {
-	list, ok := to.(pflag.SliceValue)
-	if items, isList := from.(pflag.SliceValue); ok && isList {
+	list, toList := to.(pflag.SliceValue)
+	items, fromList := from.(pflag.SliceValue)
+	if toList && fromList {
 		return list.Replace(items.GetSlice())
 	}
 	return to.Set(from.String())

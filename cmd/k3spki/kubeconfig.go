@@ -13,6 +13,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
@@ -36,26 +37,26 @@ keep --validity short.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			request = request.WithDefaults()
 			if err := request.Validate(); err != nil {
-				return usageError{err}
+				return node.UsageError{Err: err}
 			}
-			_, l, err := a.open(cmd.Context())
+			_, cluster, err := a.Cluster(cmd.Context())
 			if err != nil {
 				return err
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
 			defer cancel()
-			text, err := kubeconfig(ctx, l, request)
+			text, err := kubeconfig(ctx, cluster, request)
 			if err != nil {
 				return err
 			}
-			if out != "" {
-				if err := atomicfile.Write(out, []byte(text.Reveal()), 0o600); err != nil {
-					return fmt.Errorf("writing %s: %w; give --out a file in a directory that you can write to", out, cmp.Or(errors.Unwrap(err), err))
-				}
-				return nil
+			if out == "" {
+				_, err = fmt.Fprint(cmd.OutOrStdout(), text.Reveal())
+				return err
 			}
-			_, err = fmt.Fprint(cmd.OutOrStdout(), text.Reveal())
-			return err
+			if err := atomicfile.Write(out, []byte(text.Reveal()), 0o600); err != nil {
+				return fmt.Errorf("writing %s: %w; give --out a file in a directory that you can write to", out, cmp.Or(errors.Unwrap(err), err))
+			}
+			return nil
 		},
 	}
 	flags := cmd.Flags()
@@ -68,8 +69,8 @@ keep --validity short.`,
 	return cmd
 }
 
-func kubeconfig(ctx context.Context, l *ledger.Ledger, request identity.CredentialRequest) (pki.Secret, error) {
-	ca, err := ledger.Read[*identity.CA](ctx, l, identity.KindCA)
+func kubeconfig(ctx context.Context, cluster *ledger.Ledger, request identity.CredentialRequest) (pki.Secret, error) {
+	ca, err := ledger.Read[*identity.CA](ctx, cluster, identity.KindCA)
 	if err != nil {
 		return pki.Secret{}, err
 	}
@@ -78,21 +79,4 @@ func kubeconfig(ctx context.Context, l *ledger.Ledger, request identity.Credenti
 		return pki.Secret{}, err
 	}
 	return distro.Kubeconfig(credential)
-}
-
-// lifetime is a duration flag that takes days and years too.
-type lifetime struct{ value *time.Duration }
-
-func (lifetime) Type() string { return "duration" }
-
-func (l lifetime) String() string {
-	if *l.value == 0 {
-		return ""
-	}
-	return pki.FormatDuration(*l.value)
-}
-
-func (l lifetime) Set(text string) (err error) {
-	*l.value, err = pki.ParseDuration(text)
-	return err
 }

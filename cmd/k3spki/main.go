@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 )
 
 // version is set by the linker in a release.
@@ -23,7 +25,14 @@ var version string
 const (
 	exitFailure = 1
 	exitUsage   = 2
+	// exitUnfinished is for a node that is neither settled nor in need of attention.
+	exitUnfinished = 3
 )
+
+// exitError ends the program with a code, when all has been said.
+type exitError int
+
+func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -51,17 +60,12 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdin i
 		err = fmt.Errorf("%w; run this as root", err)
 	}
 	fmt.Fprintf(stderr, "k3spki: %v\n", err)
-	if _, usage := errors.AsType[usageError](err); usage || !app.started {
+	if _, usage := errors.AsType[node.UsageError](err); usage || !app.started {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
 	}
 	return exitFailure
 }
-
-// usageError is a mistake in how the program was called.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -81,7 +85,7 @@ sync and status 3 for work that is not finished yet.`,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: a.prepare,
-		RunE:              func(*cobra.Command, []string) error { return usagef("a command is needed") },
+		RunE:              func(*cobra.Command, []string) error { return node.Usagef("a command is needed") },
 	}
 	a.addCommonFlags(root)
 	root.AddCommand(

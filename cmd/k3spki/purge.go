@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 )
 
 // Secrets Manager's range of recovery windows.
-const minRecoveryDays, maxRecoveryDays = 7, 30
+const (
+	minRecoveryDays = 7
+	maxRecoveryDays = 30
+)
 
 type purge struct {
 	days              int
@@ -36,16 +39,16 @@ on, so no node can join, and their names stay taken until they are gone.
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.days < minRecoveryDays || options.days > maxRecoveryDays {
-				return usagef("--recovery-days is from %d to %d, not %d", minRecoveryDays, maxRecoveryDays, options.days)
+				return node.Usagef("--recovery-days is from %d to %d, not %d", minRecoveryDays, maxRecoveryDays, options.days)
 			}
-			if options.yes && !options.undo && a.source.Cluster == "" {
-				return usagef("--yes deletes only a cluster that is named; give --cluster")
+			if options.yes && !options.undo && a.Source.Cluster == "" {
+				return node.Usagef("--yes deletes only a cluster that is named; give --cluster")
 			}
-			_, l, err := a.open(cmd.Context())
+			_, cluster, err := a.Cluster(cmd.Context())
 			if err != nil {
 				return err
 			}
-			return options.run(cmd, l)
+			return options.run(cmd, cluster)
 		},
 	}
 	cmd.Flags().IntVar(&options.days, "recovery-days", maxRecoveryDays, "for how many `days` --undo works")
@@ -55,60 +58,51 @@ on, so no node can join, and their names stay taken until they are gone.
 	return cmd
 }
 
-func (p purge) run(cmd *cobra.Command, l *ledger.Ledger) error {
+func (p purge) run(cmd *cobra.Command, cluster *ledger.Ledger) error {
 	ctx := cmd.Context()
-	names, err := l.Secrets(ctx)
+	names, err := cluster.Secrets(ctx)
 	if err != nil {
 		return err
 	}
-	location, err := l.Store.Location(ctx)
+	location, err := cluster.Store.Location(ctx)
 	if err != nil {
 		return err
 	}
 	if len(names) == 0 {
-		return fmt.Errorf("cluster %q has no secrets in %s; check its name, the store and the region", l.Cluster, location)
+		return fmt.Errorf("cluster %q has no secrets in %s; check its name, the store and the region", cluster.Cluster, location)
 	}
-	act, verb := l.Store.Restore, tense(p.dryRun, "restored", "would restore")
-	if !p.undo {
-		act = func(ctx context.Context, name string) error { return l.Store.Delete(ctx, name, p.days) }
-		verb = tense(p.dryRun, "scheduled for deletion:", "would schedule for deletion:")
-		if !p.yes && !p.dryRun {
-			if err := confirm(cmd, l.Cluster, location, names); err != nil {
-				return err
-			}
+	if !p.undo && !p.yes && !p.dryRun {
+		if err := confirm(cmd, cluster.Cluster, location, names); err != nil {
+			return err
 		}
 	}
 	for _, name := range names {
-		if !p.dryRun {
-			if err := act(ctx, name); err != nil {
-				return fmt.Errorf("%w; running this again finishes the rest", err)
-			}
+		if err := p.apply(ctx, cluster, name); err != nil {
+			return fmt.Errorf("%w; running this again finishes the rest", err)
 		}
-		cmd.Println(verb, name)
+		if p.undo {
+			cmd.Println(tense(p.dryRun, "restored", "would restore"), name)
+		} else {
+			cmd.Println(tense(p.dryRun, "scheduled for deletion:", "would schedule for deletion:"), name)
+		}
 	}
 	return nil
+}
+
+func (p purge) apply(ctx context.Context, cluster *ledger.Ledger, name string) error {
+	switch {
+	case p.dryRun:
+		return nil
+	case p.undo:
+		return cluster.Store.Restore(ctx, name)
+	}
+	return cluster.Store.Delete(ctx, name, p.days)
 }
 
 func confirm(cmd *cobra.Command, cluster, location string, names []string) error {
-	if !typesName(cmd, cluster, fmt.Sprintf("These secrets in %s will be deleted, and no node can join %q without them:\n  %s", location, cluster, strings.Join(names, "\n  "))) {
+	warning := fmt.Sprintf("These secrets in %s will be deleted, and no node can join %q without them:\n  %s", location, cluster, strings.Join(names, "\n  "))
+	if !typesName(cmd, cluster, warning) {
 		return errors.New("not confirmed, so nothing was deleted; type the cluster's name, or pass --yes")
 	}
 	return nil
-}
-
-// typesName prints a warning, and reports whether the answer is the cluster's name.
-func typesName(cmd *cobra.Command, cluster, warning string) bool {
-	cmd.PrintErrf("%s\nType the cluster's name to go on: ", warning)
-	answer := make(chan string, 1)
-	go func() {
-		lines := bufio.NewScanner(cmd.InOrStdin())
-		lines.Scan()
-		answer <- strings.TrimSpace(lines.Text())
-	}()
-	select {
-	case text := <-answer:
-		return text == cluster
-	case <-cmd.Context().Done():
-		return false
-	}
 }

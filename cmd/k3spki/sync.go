@@ -1,39 +1,41 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
-	"reflect"
 	"runtime/debug"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/etcd"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/journal"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/profile"
 )
 
+// syncCommand is one run of sync.
+type syncCommand struct {
+	*app
+
+	settings             syncFlags
+	watch, dryRun, retry bool
+	wait                 time.Duration
+	metricsAddress       string
+}
+
 func (a *app) syncCommand() *cobra.Command {
-	var (
-		settings             syncSettings
-		watch, dryRun, retry bool
-		patience             time.Duration
-		metricsAddress       string
-	)
+	s := &syncCommand{app: a}
 	cmd := &cobra.Command{
 		Use:   "sync",
-		Short: "Carry rotations into the running cluster, and renew this node's certificates",
-		Long: `Take this node's steps towards what the store holds, and renew its certificates
-when they are due. Run it on every node: servers agree through the Kubernetes API,
-restart one at a time, and agents follow. It is safe to kill at any point.
+		Short: "Roll rotations out to the running cluster, and renew this node's certificates",
+		Long: `Bring this node up to date with the store, and renew its certificates when they
+are due. Run it on every node. The servers agree through the Kubernetes API and
+restart one at a time, and then the agents follow. It is safe to kill at any point.
 
-Without --watch it ends once the next step is not its own. Renewal needs no store
-and no earlier install.
+Without --watch it ends once this node has no step left to take. Renewal needs no
+store and no earlier install.
 
 Exit status: 0 if the node is settled, 1 if it needs attention, 3 if it is
 waiting for other nodes, the grace period or the maintenance window. --dry-run
@@ -45,118 +47,94 @@ exits 0 whatever it finds; status gives the verdict.`,
   # After a leak: retire old trust without the grace period.
   k3spki sync --grace 0s --wait 30m`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			if metricsAddress != "" && !isHostPort(metricsAddress) {
-				return usagef("--metrics-address takes HOST:PORT or :PORT, such as :9478, not %.80q", metricsAddress)
-			}
-			node, err := a.node(cmd, &settings, !watch, dryRun)
-			if err != nil {
-				return err
-			}
-			if dryRun {
-				outlook, err := node.Look(ctx)
-				if err != nil {
-					return err
-				}
-				for _, warning := range outlook.Report.Warnings {
-					cmd.Println("warning:", warning)
-				}
-				cmd.Println(outlook.Report.Conclusion())
-				return nil
-			}
-			if err := journal.Update(a.host, func(j *journal.Journal) {
-				if retry {
-					j.Memory = j.Memory.Forgiven()
-				}
-				if watch {
-					j.Flags = settings.given()
-				}
-			}); err != nil {
-				return err
-			}
-			if retry {
-				if err := etcd.Forgive(a.host); err != nil {
-					return err
-				}
-			}
-			l := loop.Loop{Node: node, Poll: min(settings.interval, idlePoll), LockFile: a.host.Path(journal.LockPath), Log: a.log}
-			if watch {
-				l.Node = &reinstallable{profile: a.profile, open: func() (loop.Node, error) { return a.node(cmd, &settings, false, false) }}
-				return a.watch(ctx, &l, metricsAddress)
-			}
-			outlook, err := l.Run(ctx, patience)
-			if outlook.Apply == nil {
-				return err
-			}
-			cmd.Println(outlook.Report.Conclusion())
-			if err != nil {
-				return err
-			}
-			return exitFor(outlook.Verdict)
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.BoolVar(&watch, "watch", false, "keep running")
-	addDuration(flags, &patience, "wait", 0, "without --watch, how long to wait for other nodes' steps")
-	flags.BoolVar(&retry, "retry", false, "try again what a restart has failed to do")
-	flags.StringVar(&metricsAddress, "metrics-address", "", "with --watch, serve Prometheus metrics on this `HOST:PORT`")
-	settings.addFlags(cmd)
-	addDryRun(cmd, &dryRun)
+	flags.BoolVar(&s.watch, "watch", false, "keep running")
+	addDuration(flags, &s.wait, "wait", 0, "without --watch, how long to wait for other nodes' steps")
+	flags.BoolVar(&s.retry, "retry", false, "try again what a restart has failed to do")
+	flags.StringVar(&s.metricsAddress, "metrics-address", "", "with --watch, serve Prometheus metrics on this `HOST:PORT`")
+	s.settings.addTo(cmd)
+	addDryRun(cmd, &s.dryRun)
 	cmd.MarkFlagsMutuallyExclusive("watch", "dry-run")
 	return cmd
 }
 
-func isHostPort(address string) bool {
-	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
+func (s *syncCommand) run(cmd *cobra.Command) error {
+	ctx := cmd.Context()
+	if s.metricsAddress != "" && !isHostPort(s.metricsAddress) {
+		return node.Usagef("--metrics-address takes HOST:PORT or :PORT, such as :9478, not %.80q", s.metricsAddress)
 	}
-	return err == nil
+	if !s.watch {
+		if err := s.settings.inherit(s.Target); err != nil {
+			return err
+		}
+	}
+	options, err := s.settings.parse()
+	if err != nil {
+		return err
+	}
+	options.ReadOnly = s.dryRun
+	// A watcher opens the node for itself, but a mistake is best reported at once.
+	opened, err := s.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	if s.dryRun {
+		return printNextStep(cmd, opened)
+	}
+	if s.retry {
+		if err := s.ClearFailures(); err != nil {
+			return err
+		}
+	}
+	if s.watch {
+		return s.keepRunning(ctx, options)
+	}
+	observation, err := s.Loop(opened, options).Run(ctx, s.wait)
+	if observation.Apply == nil {
+		return err // the node could not be observed
+	}
+	cmd.Println(observation.Report.Conclusion())
+	return cmp.Or(err, exitFor(observation.Verdict))
 }
 
-// idlePoll is the time between two looks at the node and its cluster, which call no store.
-const idlePoll = 30 * time.Second
-
-func (a *app) watch(ctx context.Context, l *loop.Loop, metricsAddress string) error {
-	// The heap is small, so to collect it early costs little.
-	debug.SetGCPercent(50)
-	if metricsAddress != "" {
-		l.Metrics = new(loop.Metrics)
-		address, err := l.Metrics.Serve(ctx, metricsAddress)
-		if err != nil {
-			return fmt.Errorf("%w; give another --metrics-address", err)
-		}
-		a.log.Info("serving metrics", "address", address.String())
+func printNextStep(cmd *cobra.Command, opened loop.Node) error {
+	observation, err := opened.Observe(cmd.Context())
+	if err != nil {
+		return err
 	}
-	l.Watch(ctx)
+	for _, warning := range observation.Report.Warnings {
+		cmd.Println("warning:", warning)
+	}
+	cmd.Println(observation.Report.Conclusion())
 	return nil
 }
 
-// reinstallable opens its node again when install records another lineage or other
-// settings, as it does when a cluster that was only being renewed is adopted.
-type reinstallable struct {
-	profile func() (profile.Profile, error)
-	open    func() (loop.Node, error)
-
-	last profile.Profile
-	node loop.Node
+func (s *syncCommand) keepRunning(ctx context.Context, options node.SyncOptions) error {
+	if err := s.RecordFlags(s.settings.given()); err != nil {
+		return err
+	}
+	// The heap is small, so to collect it early costs little.
+	debug.SetGCPercent(50)
+	watcher := s.Loop(s.Watched(ctx, options), options)
+	if s.metricsAddress != "" {
+		watcher.Metrics = new(loop.Metrics)
+		address, err := watcher.Metrics.Serve(ctx, s.metricsAddress)
+		if err != nil {
+			return fmt.Errorf("%w; give another --metrics-address", err)
+		}
+		s.Log.Info("serving metrics", "address", address.String())
+	}
+	watcher.Watch(ctx)
+	return nil
 }
 
-func (r *reinstallable) Look(ctx context.Context) (loop.Outlook, error) {
-	p, err := r.profile()
-	// The serials do not count: the open node raises them itself.
-	for kind, mark := range p.Seen {
-		p.Seen[kind] = identity.Mark{Lineage: mark.Lineage}
-	}
-	if err == nil && (r.node == nil || !reflect.DeepEqual(p, r.last)) {
-		var node loop.Node
-		if node, err = r.open(); err == nil {
-			r.node, r.last = node, p
-		}
-	}
+func isHostPort(address string) bool {
+	_, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return loop.Outlook{}, err
+		return false
 	}
-	return r.node.Look(ctx)
+	_, err = strconv.ParseUint(port, 10, 16)
+	return err == nil
 }

@@ -7,36 +7,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
-
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
-
-// DefaultDataDir is where d keeps its data unless told otherwise. For
-// standalone etcd it is the certificate directory.
-func DefaultDataDir(d identity.Distribution) string {
-	switch d {
-	case identity.RKE2:
-		return "/var/lib/rancher/rke2"
-	case identity.K0s:
-		return "/var/lib/k0s"
-	case identity.Etcd:
-		return "/etc/ssl/etcd/ssl"
-	default:
-		return "/var/lib/rancher/k3s"
-	}
-}
-
-// TLSDir is the directory that the paths of a File are relative to.
-func TLSDir(d identity.Distribution, dataDir string) string {
-	switch d {
-	case identity.K0s:
-		return path.Join(dataDir, "pki")
-	case identity.Etcd:
-		return dataDir
-	default:
-		return path.Join(dataDir, "server", "tls")
-	}
-}
 
 // MaxFileSize is the largest file, in bytes, that Disk reads.
 const MaxFileSize = 1 << 20

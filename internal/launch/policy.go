@@ -53,7 +53,7 @@ func (n Node) Policy() (string, error) {
 	text, err := json.MarshalIndent(struct {
 		Version   string
 		Statement []statement
-	}{"2012-10-17", statements}, "", "  ")
+	}{Version: "2012-10-17", Statement: statements}, "", "  ")
 	return string(text), err
 }
 
@@ -97,7 +97,8 @@ func (n Node) decrypt() statement {
 		}},
 	}
 	cut := strings.LastIndex(n.KMSKeyID, ":") + 1
-	owner, resource := cmp.Or(n.KMSKeyID[:cut], n.arn("kms", "")), n.KMSKeyID[cut:]
+	owner := cmp.Or(n.KMSKeyID[:cut], n.arn("kms", ""))
+	resource := n.KMSKeyID[cut:]
 	if strings.HasPrefix(resource, "alias/") {
 		// A policy cannot name a key by its alias, but it can ask for one.
 		s.Condition["ForAnyValue:StringEquals"] = map[string][]string{"kms:ResourceAliases": {resource}}

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"fmt"
 	"regexp"
@@ -10,7 +11,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
@@ -44,7 +44,7 @@ func (n Node) UserData() (string, error) {
 		if len(n.Config) > len(strings.Join(n.InstallArgs, " ")) {
 			field = "config"
 		}
-		return "", FieldError{field, errTooLarge(len(text))}
+		return "", FieldError{Field: field, Err: errTooLarge(len(text))}
 	}
 	return text, err
 }
@@ -59,12 +59,12 @@ func (n Node) render() (string, error) {
 		return text.String()
 	}
 	var document any
-	switch {
-	case n.Format == Shell:
+	switch n.format() {
+	case Shell:
 		return script("prepare") + "\n" + script("start"), failure
-	case n.Distribution == identity.K3os:
+	case K3os:
 		document = n.k3osConfig(script("prepare"), script("start"))
-	default:
+	case CloudInit:
 		document = map[string]any{
 			// bootcmd runs before any ordinary service, so also before one that the image has enabled.
 			"bootcmd": [][]any{{"sh", "-c", block(script("prepare"))}},
@@ -112,28 +112,26 @@ type view struct {
 	// Unit waits for install, and Other must never start. Either may be empty.
 	Unit, Other string
 	ConfigFile  string
-	OnK3os      bool
+	// Unprivileged is set if Unit does not run as root.
+	Unprivileged bool
+	OnK3os       bool
 }
 
 func (n Node) view() view {
-	v := view{Node: n, Install: n.installCommand(), OnK3os: n.Distribution == identity.K3os}
-	server := n.Role == identity.RoleServer
-	switch {
-	case k3s.Runs(n.Distribution):
-		layout := k3s.NewLayout(n.Distribution, "")
-		v.Unit, v.Other, v.ConfigFile = layout.Service(server), layout.Service(!server), layout.ConfigFile+".d/50-user-data.yaml"
-	case n.Distribution == identity.K0s && server:
-		v.Unit, v.Other = "k0scontroller", "k0sworker"
-	case n.Distribution == identity.K0s:
-		v.Unit, v.Other = "k0sworker", "k0scontroller"
-	case n.Role == identity.RoleEtcd:
-		v.Unit = "etcd"
+	spec := n.spec()
+	v := view{
+		Node:         n,
+		Install:      n.installCommand(),
+		Unit:         cmp.Or(n.Service, spec.Services[n.Role]),
+		ConfigFile:   spec.Launch.ConfigFile,
+		Unprivileged: spec.Launch.Unprivileged,
+		OnK3os:       n.format() == K3os,
 	}
-	if n.Service != "" {
-		v.Unit = n.Service
-	}
-	if v.Other == v.Unit {
-		v.Other = ""
+	for role, service := range spec.Services {
+		// A role without a service of its own, such as etcd-client, excludes no other.
+		if spec.Services[n.Role] != "" && role != n.Role && service != v.Unit {
+			v.Other = service
+		}
 	}
 	return v
 }
@@ -162,7 +160,7 @@ func (n Node) installCommand() string {
 		words[i] = quote(word)
 	}
 	command := strings.Join(words, " ")
-	if n.JoinURL != "" && n.Distribution != identity.K3os {
+	if n.JoinURL != "" && n.format() != K3os {
 		// The first nodes wait for a founder, and perhaps for its successor.
 		command = `K3SPKI_TIMEOUT="${K3SPKI_TIMEOUT:-20m}" ` + command
 	}

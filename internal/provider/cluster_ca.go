@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -121,7 +121,7 @@ func (m *clusterCAModel) show(record identity.Primary) error {
 		return err
 	}
 	ca := roots.CA()
-	m.trustModel, m.Files = trustValues(&ca.Trust), m.files(distro.CAFiles(ca))
+	m.trustModel, m.Files = trustValues(&ca.Trust), m.files(specs.CAFiles(ca))
 	return nil
 }
 

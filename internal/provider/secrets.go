@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
@@ -116,10 +117,10 @@ func (e *secretsEphemeral) read(ctx context.Context, m *secretsModel) error {
 	var files []distro.File
 	distribution := identity.K3s
 	if ca != nil {
-		files, distribution = distro.CAFiles(ca), ca.Distribution
+		files, distribution = specs.CAFiles(ca), ca.Distribution
 	}
 	if keys != nil {
-		more, err := distro.ServiceKeyFiles(distribution, keys)
+		more, err := specs.ServiceKeyFiles(distribution, keys)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -82,7 +82,7 @@ func (m *serviceKeysModel) show(record identity.Primary) error {
 	if err != nil {
 		return err
 	}
-	files, err := distro.ServiceKeyFiles(identity.Distribution(m.Distribution.ValueString()), keys)
+	files, err := specs.ServiceKeyFiles(identity.Distribution(m.Distribution.ValueString()), keys)
 	m.RetireBefore, m.KeyID, m.JWKS = intValue(keys.RetireBefore), types.StringValue(id), types.StringValue(jwks)
 	m.TrustedKeyIDs, m.Files = types.ListValueMust(types.StringType, stringValues(ids)), m.files(files)
 	return err

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"path"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
@@ -42,13 +41,13 @@ type Layout struct {
 
 // NewLayout returns the layout in dir, or in the default directory if that is empty.
 func NewLayout(dir, host string) Layout {
-	return Layout{Dir: cmp.Or(dir, distro.DefaultDataDir(identity.Etcd)), Host: host}
+	return Layout{Dir: cmp.Or(dir, Spec.DataDir), Host: host}
 }
 
 // CA returns the paths of the bundle and of the signing key.
 func (l Layout) CA() (bundle, key string) {
-	bundle, key = distro.CAPaths(identity.Etcd, identity.PurposeEtcd)
-	return path.Join(l.Dir, bundle), path.Join(l.Dir, key)
+	names := Spec.CAFiles[identity.PurposeEtcd]
+	return path.Join(l.Dir, names.Certificate), path.Join(l.Dir, names.Key)
 }
 
 // Paths returns where a pair is.

@@ -19,21 +19,11 @@ const ControllerLeases = "k0s-ctrl-"
 type Layout struct{ DataDir string }
 
 // PKI returns a path below a controller's pki directory.
-func (l Layout) PKI(name string) string {
-	return path.Join(distro.TLSDir(identity.K0s, l.DataDir), name)
-}
+func (l Layout) PKI(name string) string { return Spec.TLSPath(l.DataDir, name) }
 
 // IsController reports whether the node has a controller's keys.
 func (l Layout) IsController(disk distro.Disk) bool {
 	return disk.Exists(l.PKI("ca.key")) || disk.Exists(l.PKI("server.crt"))
-}
-
-// Service is the name of the systemd unit or OpenRC service.
-func Service(controller bool) string {
-	if controller {
-		return "k0scontroller"
-	}
-	return "k0sworker"
 }
 
 // AdminConfig is the administrator's kubeconfig, which every start rewrites.

@@ -35,7 +35,7 @@ type Setup struct {
 // ReadSetup reads the service of a role and, on a controller, k0s.yaml. The data
 // directory is dataDir, or else the service's.
 func ReadSetup(disk distro.Disk, role identity.Role, dataDir string) (Setup, error) {
-	service, err := distro.ReadService(disk, Service(role == identity.RoleServer), "K0S_")
+	service, err := distro.ReadService(disk, Spec.Services[role], "K0S_")
 	if err != nil {
 		return Setup{}, err
 	}
@@ -43,7 +43,7 @@ func ReadSetup(disk distro.Disk, role identity.Role, dataDir string) (Setup, err
 	for _, flag := range service.Arguments {
 		flags[flag.Name] = flag.Value
 	}
-	configured := path.Clean(cmp.Or(flags["data-dir"], distro.DefaultDataDir(identity.K0s)))
+	configured := path.Clean(cmp.Or(flags["data-dir"], Spec.DataDir))
 	setup := Setup{
 		Role: role, Layout: Layout{DataDir: cmp.Or(dataDir, configured)}, disk: disk,
 		ServiceFile: service.CommandFile, TokenFile: cmp.Or(flags["token-file"], DefaultTokenFile),

@@ -17,6 +17,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -110,8 +111,7 @@ func (t Token) JoinToken(server, ca string) (pki.Secret, error) {
 // with no port. Any port but k0s's own two is kept.
 func JoinURL(role identity.Role, given string) (string, error) {
 	parsed, err := url.Parse(given)
-	if err != nil || parsed.Scheme != "https" || parsed.Hostname() == "" || strings.Trim(parsed.Path, "/") != "" ||
-		parsed.User != nil || parsed.RawQuery != "" || parsed.Fragment != "" {
+	if err != nil || !distro.IsServerURL(parsed) {
 		return "", errors.New("the address to join must look like https://HOST or https://HOST:PORT, with no password, path or query")
 	}
 	port := parsed.Port()

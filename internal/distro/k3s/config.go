@@ -106,9 +106,9 @@ func (c Config) Ours(name string) string {
 	return ""
 }
 
-// Foreign returns the places other than our drop-in that set a flag, the
+// SetElsewhere returns the places other than our drop-in that set a flag, the
 // winning one last.
-func (c Config) Foreign(name string) []Setting {
+func (c Config) SetElsewhere(name string) []Setting {
 	var foreign []Setting
 	for _, setting := range c.settings[name] {
 		if setting.File != c.DropIn() {
@@ -120,7 +120,7 @@ func (c Config) Foreign(name string) []Setting {
 
 // CheckOverride fails if something would beat our drop-in's value for a flag.
 func (c Config) CheckOverride(name, ours string) error {
-	foreign := c.Foreign(name)
+	foreign := c.SetElsewhere(name)
 	if len(foreign) == 0 {
 		return nil
 	}

@@ -1,14 +1,22 @@
 package k3s
 
-import "regexp"
-
-// CredentialFlags are the settings, other than tokens, whose every value is a
-// secret, with what that is.
-var CredentialFlags = []struct{ Name, What string }{
-	{"etcd-s3-secret-key", "S3 credential"}, {"etcd-s3-session-token", "S3 credential"}, {"vpn-auth", "VPN key"},
+// SecretFlag is a setting whose every value is a secret.
+type SecretFlag struct {
+	Name string
+	// What says what kind of secret that is.
+	What string
 }
 
-var passwordInEndpoint = regexp.MustCompile(`://[^/@:]*:[^@]+@|password=`)
+// TokenFlags are the settings that hold a join token.
+var TokenFlags = []SecretFlag{
+	{Name: "token", What: "token"},
+	{Name: "agent-token", What: "token"},
+	{Name: "cluster-secret", What: "token"},
+}
 
-// HoldsPassword reports whether a value of datastore-endpoint has a password in it.
-func HoldsPassword(endpoint string) bool { return passwordInEndpoint.MatchString(endpoint) }
+// CredentialFlags are the other settings that hold a secret.
+var CredentialFlags = []SecretFlag{
+	{Name: "etcd-s3-secret-key", What: "S3 credential"},
+	{Name: "etcd-s3-session-token", What: "S3 credential"},
+	{Name: "vpn-auth", What: "VPN key"},
+}

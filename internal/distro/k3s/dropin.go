@@ -3,9 +3,13 @@ package k3s
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
 // DropInSettings are the flags that k3spki sets, by name. Values are strings or booleans.
@@ -24,4 +28,19 @@ func (c Config) RenderDropIn(settings DropInSettings) (string, error) {
 		return "", fmt.Errorf("rendering %s: %w", c.DropIn(), err)
 	}
 	return "# Written by k3spki, which overwrites it. Put your own settings in another file.\n" + string(text), nil
+}
+
+// DatastoreDropIn returns the path and text of a second drop-in, which gives the
+// server on disk an external datastore. That server is k3s, unless only RKE2 is there.
+func DatastoreDropIn(disk distro.Disk, settings DropInSettings) (name, text string, err error) {
+	d := identity.K3s
+	if disk.Exists("/etc/rancher/rke2") && !disk.Exists("/etc/rancher/k3s") {
+		d = identity.RKE2
+	}
+	config, err := LoadConfig(disk, d, true, "")
+	if err != nil {
+		return "", "", err
+	}
+	text, err = config.RenderDropIn(settings)
+	return path.Join(path.Dir(config.DropIn()), "90-k3spki-datastore.yaml"), text, err
 }

@@ -15,11 +15,6 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// Runs reports whether d is one of this package's distributions.
-func Runs(d identity.Distribution) bool {
-	return d == identity.K3s || d == identity.RKE2 || d == identity.K3os
-}
-
 // Layout is where one node keeps things. All paths are absolute on that node.
 type Layout struct {
 	Distribution identity.Distribution
@@ -30,14 +25,18 @@ type Layout struct {
 
 // NewLayout returns d's default layout, with dataDir if that is not empty.
 func NewLayout(d identity.Distribution, dataDir string) Layout {
-	layout := Layout{Distribution: d, DataDir: cmp.Or(dataDir, distro.DefaultDataDir(d))}
+	layout := Layout{Distribution: d, DataDir: cmp.Or(dataDir, defaultDataDir(d))}
 	layout.ConfigFile = layout.etc("config.yaml")
 	return layout
 }
 
+func defaultDataDir(d identity.Distribution) string { return "/var/lib/rancher/" + program(d) }
+
 // Program is "k3s" or "rke2", as it appears in paths, URLs and variables.
-func (l Layout) Program() string {
-	if l.Distribution == identity.RKE2 {
+func (l Layout) Program() string { return program(l.Distribution) }
+
+func program(d identity.Distribution) string {
+	if d == identity.RKE2 {
 		return "rke2"
 	}
 	return "k3s"
@@ -65,9 +64,10 @@ func (l Layout) Server(name string) string { return path.Join(l.DataDir, "server
 func (l Layout) Agent(name string) string { return path.Join(l.DataDir, "agent", name) }
 
 // TLS returns a path below the server's tls directory.
-func (l Layout) TLS(name string) string {
-	return path.Join(distro.TLSDir(l.Distribution, l.DataDir), name)
-}
+func (l Layout) TLS(name string) string { return path.Join(l.DataDir, tlsDir, name) }
+
+// CA returns the path of a CA's certificate file.
+func (l Layout) CA(purpose identity.Purpose) string { return l.TLS(CAFiles[purpose].Certificate) }
 
 // DropIn is the one configuration file that k3spki owns.
 func (l Layout) DropIn() string { return l.ConfigFile + ".d/90-k3spki.yaml" }

@@ -1,16 +1,15 @@
 package founder
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/atomicfile"
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -19,10 +18,24 @@ import (
 // server is not yet the cluster's.
 const ClaimPath = "/var/lib/k3spki/claim.json"
 
+// Server is a distribution's server on this machine.
+type Server interface {
+	// Service is the name of its systemd unit or OpenRC service.
+	Service() string
+	// TokenFile is the file without which it does not start.
+	TokenFile() string
+	HasDatastore() bool
+	// Made returns its data directory, and the paths there of all that its starts have made.
+	Made() (dataDir string, paths []string)
+	Listens(context.Context) bool
+	// Ready returns nil once its datastore and API are up.
+	Ready(context.Context) error
+}
+
 // Disk is what the founding keeps on one server.
 type Disk struct {
 	Host   host.Host
-	Layout k3s.Layout
+	Server Server
 }
 
 // held returns the zero Record if there is no claim.
@@ -51,9 +64,8 @@ func (d Disk) hold(cluster string, record Record) error {
 
 func (d Disk) release() error { return d.remove(ClaimPath) }
 
-// disarm keeps the server from starting until install has run again: k3s does
-// not go on without the token file that its configuration names.
-func (d Disk) disarm() error { return d.remove(d.Layout.TokenFile()) }
+// disarm keeps the server from starting until install has run again.
+func (d Disk) disarm() error { return d.remove(d.Server.TokenFile()) }
 
 func (d Disk) remove(name string) error {
 	err := os.Remove(d.Host.Path(name))
@@ -66,22 +78,14 @@ func (d Disk) remove(name string) error {
 	return atomicfile.SyncDir(filepath.Dir(d.Host.Path(name)))
 }
 
-func (d Disk) hasDatastore() bool {
-	return slices.ContainsFunc([]string{"db/etcd/member/wal", "db/state.db"}, func(name string) bool { return d.Host.Exists(d.Layout.Server(name)) })
-}
-
 // setAside moves everything that the server made under a lost claim into a
 // directory, which it returns, so that the server joins like a new one. The
 // claim goes last, so a run that is cut short is repeated.
 func (d Disk) setAside(held Record) (string, error) {
-	dir := d.Host.Path(path.Join(d.Layout.DataDir, fmt.Sprintf("abandoned-claim-%d", held.Serial)))
+	dataDir, names := d.Server.Made()
+	dir := d.Host.Path(path.Join(dataDir, fmt.Sprintf("abandoned-claim-%d", held.Serial)))
 	if err := errors.Join(d.disarm(), os.MkdirAll(dir, 0o700)); err != nil {
 		return "", err
-	}
-	// RKE2 runs etcd and the API server from these manifests.
-	names := []string{d.Layout.Agent("pod-manifests")}
-	for _, name := range []string{"db", "cred", "tls", "agent-token", "node-token", "token"} {
-		names = append(names, d.Layout.Server(name))
 	}
 	for _, name := range names {
 		from := d.Host.Path(name)

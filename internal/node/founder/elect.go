@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/fetch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 )
 
 // DefaultTerm is how long a founder has to come up. RKE2 pulls its images in that time.
@@ -47,7 +47,7 @@ type Outcome struct {
 // Run waits until this server may start. Give ctx a deadline.
 func (e Election) Run(ctx context.Context) (Outcome, error) {
 	run := &election{Election: e}
-	if e.hasDatastore() && !e.Host.Exists(ClaimPath) {
+	if e.Server.HasDatastore() && !e.Host.Exists(ClaimPath) {
 		ctx, cancel := context.WithTimeout(ctx, memberPatience)
 		defer cancel()
 		if _, err := run.round(ctx); err != nil {
@@ -55,7 +55,7 @@ func (e Election) Run(ctx context.Context) (Outcome, error) {
 		}
 		return run.outcome, nil
 	}
-	err := fetch.Retry(ctx, e.Log, "the cluster to be founded", func() (bool, error) { return run.round(ctx) })
+	err := records.Retry(ctx, e.Log, "the cluster to be founded", func() (bool, error) { return run.round(ctx) })
 	return run.outcome, err
 }
 
@@ -81,7 +81,7 @@ func (e *election) round(ctx context.Context) (again bool, err error) {
 	if e.held, err = e.Disk.held(e.Ledger.Cluster); err != nil {
 		return false, err
 	}
-	e.hasDatastore = e.Disk.hasDatastore()
+	e.hasDatastore = e.Server.HasDatastore()
 	stored, err := e.read(ctx)
 	var asked, answers bool
 	for err == nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 )
 
 // Guard runs beside a founder's server. It marks the cluster founded once that
@@ -15,9 +16,9 @@ import (
 type Guard struct {
 	Disk
 
-	Ledger *ledger.Ledger
-	Server Local
-	Log    *slog.Logger
+	Ledger    *ledger.Ledger
+	Restarter service.Restarter
+	Log       *slog.Logger
 }
 
 // ErrStopped means that the guard stopped the server. The next install finds out
@@ -37,7 +38,7 @@ func (g Guard) Run(ctx context.Context) (Record, error) {
 		if err != nil || held.State == Absent {
 			return Record{}, err
 		}
-		if !g.Host.Exists(g.Layout.TokenFile()) && !g.Server.listens(ctx) {
+		if !g.Host.Exists(g.Server.TokenFile()) && !g.Server.Listens(ctx) {
 			return Record{}, errors.New("this server has no token file and does not answer, so there is nothing to confirm; it waits for `k3spki install`")
 		}
 		record, next, trouble := g.round(ctx, held, clock)
@@ -76,7 +77,7 @@ func steady(now func() time.Time) func() time.Time {
 func (g Guard) round(ctx context.Context, held Record, clock func() time.Time) (Record, decision, error) {
 	ctx, cancel := context.WithTimeout(ctx, max(lastTry, held.StopAt.Sub(clock())))
 	defer cancel()
-	down := g.Server.ready(ctx)
+	down := g.Server.Ready(ctx)
 	stored, err := Read(ctx, g.Ledger)
 	known := facts{stored: stored.Record, held: held, answers: down == nil, now: clock()}
 	if known.whileRunning().step == confirm {
@@ -97,12 +98,12 @@ func (g Guard) halt(ctx context.Context, why decision, trouble error) error {
 	// With the token file gone a restart only stops the server, and has the
 	// service run install again. It fails or hangs for as long as that waits.
 	disarmErr := g.disarm()
-	if err := g.Server.Restarter.Check(); err != nil && disarmErr == nil {
+	if err := g.Restarter.Check(); err != nil && disarmErr == nil {
 		return fmt.Errorf("%w. This server's token file was taken away, so it cannot start again before `k3spki install`, but no service manager is known to stop it with. "+
 			"If it runs, stop it by hand now, as another may found the cluster", cause)
 	}
-	restartErr := g.Server.restart(ctx)
-	if err := errors.Join(disarmErr, restartErr); disarmErr != nil || err != nil && g.Server.listens(ctx) {
+	restartErr := g.Restarter.Restart(ctx, g.Server.Service())
+	if err := errors.Join(disarmErr, restartErr); disarmErr != nil || err != nil && g.Server.Listens(ctx) {
 		return fmt.Errorf("%w, but this server could not be stopped: %w; stop it by hand, as another may found the cluster", cause, err)
 	}
 	return errors.Join(fmt.Errorf("%w: %w", ErrStopped, cause), restartErr)

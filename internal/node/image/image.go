@@ -8,14 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
 // Finding is one leftover. It quotes none of the content.
@@ -48,44 +46,47 @@ var virtual = []string{"/dev", "/proc", "/run", "/sys"}
 
 // Check walks the whole disk, following no link, and returns the leftovers in
 // the order of their paths. What it cannot read is a finding too.
-func Check(ctx context.Context, disk distro.Disk, options Options) ([]Finding, error) {
+func Check(ctx context.Context, disk distro.Disk, options Options, distributions ...Signs) ([]Finding, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	c := checker{disk: disk, allow: slices.Concat(virtual, options.Allow), found: map[string]string{}}
-	if info, err := disk.Stat("/"); err != nil || !info.IsDir() {
+	if root, err := disk.Stat("/"); err != nil || !root.IsDir() {
 		return nil, errors.New("the root is not a directory that can be read; mount the image there first")
 	}
+	c := checker{disk: disk, signs: commonSigns(), allow: slices.Concat(virtual, options.Allow), found: map[string]string{}}
 	if options.DataDir != "" {
-		c.dataDirs = append(c.dataDirs, options.DataDir)
+		c.signs.DataDirs = []string{options.DataDir}
 	}
-	for _, d := range identity.Distributions() {
-		c.dataDirs = append(c.dataDirs, distro.DefaultDataDir(d))
-		if k3s.Runs(d) {
-			c.configuration(d, true)
-			c.configuration(d, false)
-		}
+	for _, signs := range distributions {
+		c.signs.add(signs)
+	}
+	// Related distributions have the same markers, and each costs a call in every directory.
+	slices.Sort(c.signs.DataDirMarkers)
+	c.signs.DataDirMarkers = slices.Compact(c.signs.DataDirMarkers)
+	for _, finding := range c.signs.Findings {
+		c.note(finding.Path, finding.What)
 	}
 	err := fs.WalkDir(disk.FS, ".", func(name string, entry fs.DirEntry, err error) error {
-		if c.visit(path.Join("/", name), entry, err) && entry.IsDir() {
+		done := c.visit(path.Join("/", name), entry, err)
+		if done && entry.IsDir() {
 			return fs.SkipDir
 		}
 		return ctx.Err()
 	})
 	findings := make([]Finding, 0, len(c.found))
-	for name, what := range c.found {
-		findings = append(findings, Finding{name, what})
+	for _, name := range slices.Sorted(maps.Keys(c.found)) {
+		findings = append(findings, Finding{Path: name, What: c.found[name]})
 	}
-	slices.SortFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Path, b.Path) })
 	return findings, err
 }
 
 type checker struct {
 	disk  distro.Disk
 	allow []string
-	// dataDirs grows as the walk comes upon moved and copied ones.
-	dataDirs []string
-	found    map[string]string
+	// signs gains data directories as the walk comes upon moved and copied ones.
+	signs Signs
+	// found says what each path holds.
+	found map[string]string
 }
 
 func (c *checker) allowed(name string) bool {
@@ -95,61 +96,36 @@ func (c *checker) allowed(name string) bool {
 	})
 }
 
+// note keeps the first finding about a path, unless it or a directory above it is allowed.
 func (c *checker) note(name, what string) {
+	if what == "" || c.found[name] != "" {
+		return
+	}
 	for dir := name; dir != "/" && dir != "."; dir = path.Dir(dir) {
 		if c.allowed(dir) {
 			return
 		}
 	}
-	if what != "" && c.found[name] == "" {
-		c.found[name] = what
-	}
-}
-
-// configuration looks at the settings of k3s or RKE2, wherever they are made.
-func (c *checker) configuration(d identity.Distribution, server bool) {
-	config, err := k3s.LoadConfig(c.disk, d, server, "")
-	if err != nil {
-		c.note(path.Dir(k3s.NewLayout(d, "").ConfigFile), "not checked: "+err.Error())
-		return
-	}
-	c.dataDirs = append(c.dataDirs, config.DataDir)
-	for _, flag := range secretFlags {
-		for _, setting := range config.Foreign(flag.Name) {
-			if setting.Value != "" {
-				c.note(setting.File, flag.What+", set as "+flag.Name)
-			}
-		}
-		for _, setting := range config.Foreign(flag.Name + "-file") {
-			if info, err := c.disk.Stat(setting.Value); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-				c.note(path.Join("/", setting.Value), flag.What)
-			}
-		}
-	}
-	for _, setting := range config.Foreign("datastore-endpoint") {
-		if k3s.HoldsPassword(setting.Value) {
-			c.note(setting.File, "datastore password")
-		}
-	}
+	c.found[name] = what
 }
 
 // visit reports whether there is no need to look below name.
 func (c *checker) visit(name string, entry fs.DirEntry, err error) (done bool) {
 	switch {
-	case c.allowed(name), errors.Is(err, fs.ErrNotExist):
+	case c.allowed(name):
 		return true
 	case err != nil:
-		c.unreadable(name, err)
+		c.noteUnreadable(name, err)
 		return true
 	case entry.IsDir():
-		return c.directory(name)
+		return c.visitDirectory(name)
 	case entry.Type().IsRegular():
-		c.file(name, entry)
+		c.visitFile(name, entry)
 	}
 	return false
 }
 
-func (c *checker) unreadable(name string, err error) {
+func (c *checker) noteUnreadable(name string, err error) {
 	if errors.Is(err, fs.ErrPermission) {
 		c.note(name, "not checked: permission denied, so run this as root")
 	} else if !errors.Is(err, fs.ErrNotExist) {
@@ -157,48 +133,62 @@ func (c *checker) unreadable(name string, err error) {
 	}
 }
 
-func (c *checker) directory(name string) (done bool) {
+func (c *checker) visitDirectory(name string) (done bool) {
 	if c.isDatastore(name) {
 		c.note(name, "datastore")
 		return true
 	}
-	if slices.ContainsFunc(dataDirMarkers, func(marker string) bool { return c.disk.Exists(path.Join(name, marker)) }) {
-		c.dataDirs = append(c.dataDirs, name)
+	holds := func(marker string) bool { return c.disk.Exists(path.Join(name, marker)) }
+	if slices.ContainsFunc(c.signs.DataDirMarkers, holds) {
+		c.signs.DataDirs = append(c.signs.DataDirs, name)
 	}
 	return false
 }
 
 func (c *checker) isDatastore(name string) bool {
-	// k3s takes even an empty one as a sign that it has run.
-	if dir, ok := strings.CutSuffix(name, "/server/db"); ok && slices.Contains(c.dataDirs, dir) {
-		return true
+	for _, datastore := range c.signs.Datastores {
+		dataDir, found := strings.CutSuffix(name, "/"+datastore)
+		if found && slices.Contains(c.signs.DataDirs, dataDir) {
+			return true
+		}
 	}
+	// Any etcd's data, whoever runs it.
 	return path.Base(name) == "member" && (c.disk.Exists(name+"/wal") || c.disk.Exists(name+"/snap/db"))
 }
 
-func (c *checker) file(name string, entry fs.DirEntry) {
-	// An empty file stands in for the token when k0s's service is installed.
-	if name == k0s.DefaultTokenFile {
+func (c *checker) visitFile(name string, entry fs.DirEntry) {
+	if slices.Contains(c.signs.Placeholders, name) {
 		if info, err := entry.Info(); err == nil && info.Size() == 0 {
 			return
 		}
 	}
-	inData, what := false, byName(absoluteNames, name)
-	for _, dir := range c.dataDirs {
-		if rest, ok := strings.CutPrefix(name, strings.TrimSuffix(dir, "/")+"/"); ok && !programs.MatchString(rest) {
-			inData, what = true, cmp.Or(what, byName(dataNames, rest))
+	what := match(c.signs.Paths, name)
+	inCluster := matchesAny(c.signs.Places, name)
+	for _, dir := range c.signs.DataDirs {
+		below, found := strings.CutPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+		if found && !matchesAny(c.signs.Programs, below) {
+			inCluster = true
+			what = cmp.Or(what, match(c.signs.DataPaths, below))
 		}
 	}
-	ours := inData || clusterPlaces.MatchString(name)
-	if what == "" && (ours || leftoverPlaces.MatchString(name)) {
-		if info, err := entry.Info(); err == nil && info.Size() > distro.MaxFileSize {
-			return
-		}
-		text, err := c.disk.Read(name)
-		if err != nil {
-			c.unreadable(name, err)
-		}
-		what = byContent(text, ours)
+	if what == "" && (inCluster || buildPlaces.MatchString(name)) {
+		what = c.byContent(name, entry, inCluster)
 	}
 	c.note(name, what)
+}
+
+// byContent says what a file holds, or returns "". inCluster is set in a cluster's own directories.
+func (c *checker) byContent(name string, entry fs.DirEntry, inCluster bool) string {
+	if info, err := entry.Info(); err == nil && info.Size() > distro.MaxFileSize {
+		return ""
+	}
+	text, err := c.disk.Read(name)
+	if err != nil {
+		c.noteUnreadable(name, err)
+		return ""
+	}
+	if what := match(c.signs.Unmistakable, text); what != "" || !inCluster {
+		return what
+	}
+	return match(c.signs.Content, text)
 }

@@ -5,94 +5,109 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 )
 
-// dataDirMarkers give away a data directory that was moved or copied.
-var dataDirMarkers = []string{
-	"server/tls/server-ca.key", "server/cred/passwd", "server/db/state.db", "server/db/etcd", "server/node-token",
-	"agent/client-kubelet.key", "pki/sa.key", "kubelet/pki",
+// Signs is how to tell what one distribution has left behind.
+type Signs struct {
+	// Findings has what the distribution's own settings give away.
+	Findings []Finding
+
+	// DataDirs are its usual and configured data directories. A directory that
+	// holds one of the DataDirMarkers is one that was moved or copied.
+	DataDirs       []string
+	DataDirMarkers []string
+	// Datastores are directories below a data directory that count even when empty.
+	Datastores []string
+	// Programs match the paths below a data directory that hold binaries, images
+	// and charts. These are passed over.
+	Programs []*regexp.Regexp
+
+	// Paths match the absolute paths of files that count whatever they hold, and
+	// DataPaths match paths below a data directory.
+	Paths, DataPaths []Sign
+	// Placeholders are files that do not count while they are empty.
+	Placeholders []string
+
+	// Places match the absolute paths at which any private key or token is a cluster's.
+	Places []*regexp.Regexp
+	// Content is looked for in those places and in data directories. What cannot
+	// be mistaken is also looked for wherever builds leave things.
+	Content, Unmistakable []Sign
 }
 
-// secretFlags are the settings of k3s and RKE2 whose every value is a secret.
-var secretFlags = append([]struct{ Name, What string }{{"token", "token"}, {"agent-token", "token"}, {"cluster-secret", "token"}}, k3s.CredentialFlags...)
-
-type sign struct {
-	pattern *regexp.Regexp
-	what    string
+// Sign recognises one kind of leftover in a path or in a file's content.
+type Sign struct {
+	What    string
+	Matches func(string) bool
 }
 
-func when(pattern, what string) sign { return sign{regexp.MustCompile(pattern), what} }
-
-// absoluteNames are leftovers whatever they hold.
-var absoluteNames = []sign{
-	when(`/etc/rancher/node/password$`, "node password"),
-	when(`/k3spki/(agent-)?token$`, "token"),
-	when(`^/var/lib/k3spki/[^/]+\.json$`, "record of an earlier install"),
+// Pattern returns the Sign that a regular expression is.
+func Pattern(what, expression string) Sign {
+	return Sign{What: what, Matches: regexp.MustCompile(expression).MatchString}
 }
 
-// dataNames are the same, below a data directory.
-var dataNames = []sign{
-	when(`^server/(node-|agent-)?token$`, "token"),
-	when(`^server/cred/passwd$`, "tokens"),
-	when(`^server/cred/node-passwd$|^agent/node-password\.txt$`, "node password"),
-	when(`^server/cred/(ipsec\.psk|encryption-config\.json)$`, "encryption key"),
-	when(`^db/state\.db`, "datastore"),
-	// An agent that has this counts as joined.
-	when(`^agent/client-kubelet\.crt$`, "node certificate"),
+// PasswordIn returns the Sign of a datastore's password in the settings that expression finds.
+func PasswordIn(expression string) Sign {
+	setting := regexp.MustCompile(expression)
+	return Sign{What: "datastore password", Matches: func(text string) bool {
+		return slices.ContainsFunc(setting.FindAllString(text, -1), distro.HoldsPassword)
+	}}
 }
 
-var (
-	// programs matches what a data directory holds of binaries, images and charts.
-	programs = regexp.MustCompile(`^(data|bin|images|containerd|agent/(containerd|images)|server/static)/`)
-	// clusterPlaces is where any private key or token is a cluster's.
-	clusterPlaces = regexp.MustCompile(`^/(etc/(rancher|k0s|kubernetes|etcd|ssl/etcd|calico|cilium)|var/lib/(k3spki|kubelet/pki|rancher/k3os))/|^/k3os/system/config\.yaml$` +
-		`|/((server|client|request-header|peer)-ca|service\.current)\.key$`)
-	// leftoverPlaces is where builds leave things. Only what cannot be mistaken counts there.
-	leftoverPlaces = regexp.MustCompile(`^/(etc|root|home|tmp|opt|srv|mnt|var/(tmp|log|lib/cloud))/`)
-)
-
-var (
-	secureToken   = regexp.MustCompile(`K10[0-9a-f]{64}::[\w.-]+`)
-	storedRecord  = regexp.MustCompile(`"kind":\s*"(roots|ca|service-keys|server-token|agent-token|certificates/[^"]+)"`)
-	kubeconfigKey = regexp.MustCompile(`(?m)^\s*"?client-key-data"?:\s*"?LS0t`)
-	privateKey    = regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY-----`)
-	tokenSetting  = regexp.MustCompile(`(?m)^\s*(token|token-secret):[ \t]*["']?[\w+/]`)
-	// datastoreSetting is k0s's dataSource, or an item of k3os's k3s_args with the line after it.
-	datastoreSetting = regexp.MustCompile(`(?m)^[^#\n]*(\bdataSource:|--datastore-endpoint["']?(\s*\n)?).*`)
-	s3Argument       = regexp.MustCompile(`(?m)^[^#\n]*--etcd-s3-(secret-key|session-token)["'=,\s-]+[\w+/]`)
-	// k0s's join token is gzip in base64.
-	k0sToken = regexp.MustCompile(`^\s*H4sI[A-Za-z0-9+/=\s]{200,}$`)
-)
-
-func byName(signs []sign, name string) string {
-	for _, s := range signs {
-		if s.pattern.MatchString(name) {
-			return s.what
+// match says what the first of signs finds in text, or returns "".
+func match(signs []Sign, text string) string {
+	for _, sign := range signs {
+		if sign.Matches(text) {
+			return sign.What
 		}
 	}
 	return ""
 }
 
-// byContent says what a file holds, or "". ours is set in a cluster's own directories.
-func byContent(text string, ours bool) string {
-	switch {
-	case strings.Contains(text, `"lineage"`) && storedRecord.MatchString(text):
-		return "copy of a stored secret"
-	case secureToken.MatchString(text):
-		return "token"
-	case strings.Contains(text, "client-key-data") && kubeconfigKey.MatchString(text):
-		return "kubeconfig with a key"
-	case !ours:
-		return ""
-	case privateKey.MatchString(text):
-		return "private key"
-	case tokenSetting.MatchString(text), k0sToken.MatchString(text):
-		return "token"
-	case slices.ContainsFunc(datastoreSetting.FindAllString(text, -1), k3s.HoldsPassword):
-		return "datastore password"
-	case s3Argument.MatchString(text):
-		return "S3 credential"
+func matchesAny(patterns []*regexp.Regexp, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(text) })
+}
+
+func (s *Signs) add(other Signs) {
+	s.Findings = append(s.Findings, other.Findings...)
+	s.DataDirs = append(s.DataDirs, other.DataDirs...)
+	s.DataDirMarkers = append(s.DataDirMarkers, other.DataDirMarkers...)
+	s.Datastores = append(s.Datastores, other.Datastores...)
+	s.Programs = append(s.Programs, other.Programs...)
+	s.Paths = append(s.Paths, other.Paths...)
+	s.DataPaths = append(s.DataPaths, other.DataPaths...)
+	s.Placeholders = append(s.Placeholders, other.Placeholders...)
+	s.Places = append(s.Places, other.Places...)
+	s.Content = append(s.Content, other.Content...)
+	s.Unmistakable = append(s.Unmistakable, other.Unmistakable...)
+}
+
+// buildPlaces is where builds leave things.
+var buildPlaces = regexp.MustCompile(`^/(etc|root|home|tmp|opt|srv|mnt|var/(tmp|log|lib/cloud))/`)
+
+// commonSigns are those of k3spki's own files, and of Kubernetes under any distribution.
+func commonSigns() Signs {
+	storedKind := regexp.MustCompile(`"kind":\s*"(roots|ca|service-keys|server-token|agent-token|certificates/[^"]+)"`)
+	kubeconfigKey := regexp.MustCompile(`(?m)^\s*"?client-key-data"?:\s*"?LS0t`)
+	return Signs{
+		Paths: []Sign{
+			Pattern("token", `/k3spki/(agent-)?token$`),
+			Pattern("record of an earlier install", `^/var/lib/k3spki/[^/]+\.json$`),
+		},
+		Places: []*regexp.Regexp{regexp.MustCompile(`^/(etc/kubernetes|var/lib/k3spki|var/lib/kubelet/pki)/`)},
+		Content: []Sign{
+			Pattern("private key", `-----BEGIN [A-Z ]*PRIVATE KEY-----`),
+			Pattern("token", `(?m)^\s*(token|token-secret):[ \t]*["']?[\w+/]`),
+		},
+		// The plain search comes first, as it is much faster.
+		Unmistakable: []Sign{
+			{What: "copy of a stored secret", Matches: func(text string) bool {
+				return strings.Contains(text, `"lineage"`) && storedKind.MatchString(text)
+			}},
+			{What: "kubeconfig with a key", Matches: func(text string) bool {
+				return strings.Contains(text, "client-key-data") && kubeconfigKey.MatchString(text)
+			}},
+		},
 	}
-	return ""
 }

@@ -8,6 +8,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -55,18 +56,18 @@ type Client struct {
 
 // New returns a client with the credentials as they are now. Make another after a restart.
 func New(h host.Host, url string, access Access) (Client, error) {
-	var texts [3]string
-	for i, name := range []string{access.CA, access.Certificate, access.Key} {
-		var err error
-		if texts[i], err = h.Read(leaves.Locate(h, name)); err != nil {
-			return Client{}, err
-		}
+	read := func(name string) (string, error) { return h.Read(leaves.Locate(h, name)) }
+	bundle, bundleErr := read(access.CA)
+	certificate, certificateErr := read(access.Certificate)
+	key, keyErr := read(access.Key)
+	if err := cmp.Or(bundleErr, certificateErr, keyErr); err != nil {
+		return Client{}, err
 	}
-	roots, err := pki.ParseCertificates(texts[0])
+	roots, err := pki.ParseCertificates(bundle)
 	if err != nil {
 		return Client{}, fmt.Errorf("%s: %w", access.CA, err)
 	}
-	pair, err := tls.X509KeyPair([]byte(texts[1]), []byte(texts[2]))
+	pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
 	if err != nil {
 		return Client{}, fmt.Errorf("%s: %w", access.Certificate, err)
 	}
@@ -80,7 +81,8 @@ func NewWith(url string, roots *x509.CertPool, pair tls.Certificate) Client {
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil },
 	}
 	// No connection is kept, as servers restart under it.
-	return Client{url, &http.Client{Timeout: requestTimeout, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}}
+	transport := &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
+	return Client{URL: url, http: &http.Client{Timeout: requestTimeout, Transport: transport}}
 }
 
 // At returns a client of another API server.
@@ -129,6 +131,16 @@ func (c Client) call(ctx context.Context, method, path string, query map[string]
 	return json.Unmarshal(answer, into)
 }
 
+// listByName returns all objects at path that match a label selector, each under the name that nameOf gives it.
+func listByName[T any](ctx context.Context, c Client, path, selector string, nameOf func(T) string) (map[string]T, error) {
+	found := map[string]T{}
+	err := list(ctx, c, path, selector, func(item T) bool {
+		found[nameOf(item)] = item
+		return true
+	})
+	return found, err
+}
+
 // list calls visit for each object until it returns false.
 func list[T any](ctx context.Context, c Client, path, selector string, visit func(T) bool) error {
 	query := map[string]string{"limit": pageSize, "labelSelector": selector}
@@ -145,8 +157,9 @@ func list[T any](ctx context.Context, c Client, path, selector string, visit fun
 				return nil
 			}
 		}
-		if query["continue"] = page.Metadata.Continue; query["continue"] == "" {
+		if page.Metadata.Continue == "" {
 			return nil
 		}
+		query["continue"] = page.Metadata.Continue
 	}
 }

@@ -2,7 +2,7 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -11,76 +11,66 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
 )
 
 const (
-	leasesPath       = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 	lockName         = "k3spki"
 	recordAnnotation = "k3spki/record"
 )
-
-type lease struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     struct {
-		Holder  string           `json:"holderIdentity,omitempty"`
-		Seconds int64            `json:"leaseDurationSeconds,omitempty"`
-		Renewed metav1.MicroTime `json:"renewTime,omitzero"`
-	} `json:"spec"`
-}
-
-func (l lease) expires() time.Time {
-	return l.Spec.Renewed.Add(time.Duration(l.Spec.Seconds) * time.Second)
-}
-
-// put creates the Lease, or replaces the version that it names.
-func (c Client) put(ctx context.Context, l lease) error {
-	method, path := http.MethodPut, leasesPath+"/"+l.Metadata.Name
-	if l.Metadata.ResourceVersion == "" {
-		method, path = http.MethodPost, leasesPath
-	}
-	switch err := c.call(ctx, method, path, nil, l, nil); {
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
-		return rollout.ErrRace
-	case err != nil:
-		return fmt.Errorf("writing the Lease kube-system/%s: %w", l.Metadata.Name, err)
-	}
-	return nil
-}
 
 // Lock is the lock as it was read.
 type Lock struct {
 	rollout.Lock
 
-	version string
+	// Newer is set if a later release wrote the record in a format of its own.
+	// The record is then zero.
+	Newer error
+
+	lease lease
 }
 
 // ReadLock returns the lock, which is free and empty until it is first written.
 func (c Client) ReadLock(ctx context.Context) (Lock, error) {
-	var l lease
-	switch err := c.call(ctx, http.MethodGet, leasesPath+"/"+lockName, nil, nil, &l); {
+	var lock Lock
+	err := c.call(ctx, http.MethodGet, leasesPath+"/"+lockName, nil, nil, &lock.lease)
+	switch {
 	case apierrors.IsNotFound(err):
 		return Lock{}, nil
 	case err != nil:
 		return Lock{}, fmt.Errorf("reading the Lease kube-system/%s: %w", lockName, err)
 	}
-	lock := Lock{rollout.Lock{Holder: l.Spec.Holder, Expires: l.expires()}, l.Metadata.ResourceVersion}
-	if text := l.Metadata.Annotations[recordAnnotation]; text != "" {
-		if err := json.Unmarshal([]byte(text), &lock.Record); err != nil {
-			return Lock{}, fmt.Errorf("the annotation %s of the Lease kube-system/%s is damaged (%w); delete the Lease", recordAnnotation, lockName, err)
-		}
+	lock.Holder = lock.lease.Spec.Holder
+	lock.Expires = lock.lease.expires()
+	text := lock.lease.Metadata.Annotations[recordAnnotation]
+	if text == "" {
+		return lock, nil
+	}
+	var record rollout.Record
+	err = versioned.Decode(text, &record)
+	switch {
+	case errors.Is(err, versioned.ErrNewer):
+		lock.Newer = fmt.Errorf("the Lease kube-system/%s %w", lockName, err)
+	case err != nil:
+		return Lock{}, fmt.Errorf("the annotation %s of the Lease kube-system/%s is damaged (%w); delete the Lease", recordAnnotation, lockName, err)
+	default:
+		lock.Record = record
 	}
 	return lock, nil
 }
 
 // SwapLock replaces old with next, or fails with rollout.ErrRace if it has changed.
 func (c Client) SwapLock(ctx context.Context, old Lock, next rollout.Lock, now time.Time) error {
-	record, err := json.Marshal(next.Record)
+	record, err := versioned.Encode(next.Record, old.lease.Metadata.Annotations[recordAnnotation])
 	if err != nil {
-		return err
+		return fmt.Errorf("the Lease kube-system/%s %w", lockName, err)
 	}
-	l := lease{Metadata: metav1.ObjectMeta{Name: lockName, ResourceVersion: old.version, Annotations: map[string]string{recordAnnotation: string(record)}}}
+	replacement := old.lease.successor(lockName)
+	replacement.Metadata.Annotations[recordAnnotation] = string(record)
 	if next.Holder != "" {
-		l.Spec.Holder, l.Spec.Renewed, l.Spec.Seconds = next.Holder, metav1.NewMicroTime(now), max(1, int64(next.Expires.Sub(now)/time.Second))
+		replacement.Spec.Holder = next.Holder
+		replacement.Spec.Renewed = metav1.NewMicroTime(now)
+		replacement.Spec.Seconds = max(1, int64(next.Expires.Sub(now)/time.Second))
 	}
-	return c.put(ctx, l)
+	return c.put(ctx, replacement)
 }

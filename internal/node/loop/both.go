@@ -12,12 +12,12 @@ import (
 // the first one's name, and trouble in one holds up no step of the other.
 type Both [2]Node
 
-// Look implements Node.
-func (b Both) Look(ctx context.Context) (Outlook, error) {
+// Observe implements Node.
+func (b Both) Observe(ctx context.Context) (Observation, error) {
 	first, firstErr := lookOrComplain(ctx, b[0])
 	second, secondErr := lookOrComplain(ctx, b[1])
 	if firstErr != nil && secondErr != nil {
-		return Outlook{}, errors.Join(firstErr, secondErr)
+		return Observation{}, errors.Join(firstErr, secondErr)
 	}
 	report, other := first.Report, second.Report
 	for _, item := range other.Identity {
@@ -34,19 +34,19 @@ func (b Both) Look(ctx context.Context) (Outlook, error) {
 	}
 	verdict := max(first.Verdict, second.Verdict)
 	report.State = verdict.String()
-	return Outlook{
-		Report: report, Verdict: verdict, Hurry: first.Hurry || second.Hurry, Restarts: first.Restarts || second.Restarts,
+	return Observation{
+		Report: report, Verdict: verdict, PollSoon: first.PollSoon || second.PollSoon, Restarts: first.Restarts || second.Restarts,
 		// The second goes first, as the first may need its files to start.
 		Apply: func(ctx context.Context) error { return errors.Join(second.Apply(ctx), first.Apply(ctx)) },
 	}, nil
 }
 
-// lookOrComplain gives a look that has failed an outlook which says so.
-func lookOrComplain(ctx context.Context, node Node) (Outlook, error) {
-	outlook, err := node.Look(ctx)
+// lookOrComplain gives a look that has failed an observation which says so.
+func lookOrComplain(ctx context.Context, node Node) (Observation, error) {
+	observation, err := node.Observe(ctx)
 	if err != nil {
-		outlook = Outlook{Verdict: rollout.Attention, Apply: func(context.Context) error { return nil }}
-		outlook.Report.Role, outlook.Report.Next = "one of its roles", err.Error()
+		observation = Observation{Verdict: rollout.Attention, Apply: func(context.Context) error { return nil }}
+		observation.Report.Role, observation.Report.Next = "one of its roles", err.Error()
 	}
-	return outlook, err
+	return observation, err
 }

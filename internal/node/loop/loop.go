@@ -16,21 +16,21 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
 // Node is something that can be kept current.
 type Node interface {
-	// Look observes and decides. It changes nothing.
-	Look(context.Context) (Outlook, error)
+	// Observe observes and decides. It changes nothing.
+	Observe(context.Context) (Observation, error)
 }
 
-// Outlook is what one look found.
-type Outlook struct {
-	Report  status.Report
+// Observation is what one look found.
+type Observation struct {
+	Report  report.Node
 	Verdict rollout.Verdict
-	// Hurry is set if other nodes wait on this one's next look.
-	Hurry bool
+	// PollSoon is set if other nodes wait on this one's next look.
+	PollSoon bool
 	// Restarts is set if Apply restarts the service.
 	Restarts bool
 	// Apply takes the step. It is called whatever the verdict.
@@ -48,7 +48,7 @@ type Loop struct {
 	Metrics *Metrics
 	Log     *slog.Logger
 
-	last status.Report
+	last report.Node
 }
 
 // hurriedPoll is the longest time between looks while something is under way.
@@ -58,27 +58,27 @@ const hurriedPoll = 2 * time.Second
 const maxFailures = 3
 
 // Run takes steps until none is left for this node, waiting up to patience for
-// the steps of others. It returns the last outlook, and the last failure unless
+// the steps of others. It returns the last observation, and the last failure unless
 // the node is settled after all.
-func (l *Loop) Run(ctx context.Context, patience time.Duration) (Outlook, error) {
+func (l *Loop) Run(ctx context.Context, patience time.Duration) (Observation, error) {
 	deadline := time.Now().Add(patience)
 	var failure error
 	for failures := 0; ; {
-		outlook, pause, err := l.step(ctx)
+		observation, pause, err := l.step(ctx)
 		if failures++; err == nil {
 			failures = 0
-		} else if failure = err; failures == maxFailures || outlook.Apply == nil {
-			return outlook, err
+		} else if failure = err; failures == maxFailures || observation.Apply == nil {
+			return observation, err
 		}
 		switch {
 		case err != nil:
-		case outlook.Verdict == rollout.Settled:
-			return outlook, nil
-		case outlook.Verdict == rollout.Attention, outlook.Verdict == rollout.Waiting && !time.Now().Before(deadline):
-			return outlook, failure
+		case observation.Verdict == rollout.Settled:
+			return observation, nil
+		case observation.Verdict == rollout.Attention, observation.Verdict == rollout.Waiting && !time.Now().Before(deadline):
+			return observation, failure
 		}
 		if !sleep(ctx, min(pause, hurriedPoll)) {
-			return outlook, ctx.Err()
+			return observation, ctx.Err()
 		}
 	}
 }
@@ -99,66 +99,66 @@ func (l *Loop) Watch(ctx context.Context) {
 }
 
 // step returns the pause to make before the next.
-func (l *Loop) step(ctx context.Context) (Outlook, time.Duration, error) {
+func (l *Loop) step(ctx context.Context) (Observation, time.Duration, error) {
 	hurried := min(l.Poll, hurriedPoll)
-	outlook, err := l.lookAndApply(ctx)
-	repeated := outlook.Report.Next == l.last.Next
-	l.last = outlook.Report
+	observation, err := l.lookAndApply(ctx)
+	repeated := observation.Report.Next == l.last.Next
+	l.last = observation.Report
 	switch {
 	case ctx.Err() != nil:
-		return outlook, 0, ctx.Err()
+		return observation, 0, ctx.Err()
 	case errors.Is(err, rollout.ErrRace):
 		l.Log.Info("the step was not taken", "reason", err)
-		outlook.Verdict = rollout.Working
-		return outlook, hurried / 4, nil
+		observation.Verdict = rollout.Working
+		return observation, hurried / 4, nil
 	case err != nil:
 		l.Metrics.failed()
 		l.Log.Error("a step failed", "reason", err)
-		return outlook, hurried, err
-	case outlook.Verdict == rollout.Act && !repeated:
-		return outlook, 0, nil
-	case outlook.Hurry || outlook.Verdict >= rollout.Working:
-		return outlook, hurried, nil
+		return observation, hurried, err
+	case observation.Verdict == rollout.Act && !repeated:
+		return observation, 0, nil
+	case observation.PollSoon || observation.Verdict >= rollout.Working:
+		return observation, hurried, nil
 	}
-	return outlook, l.Poll, nil
+	return observation, l.Poll, nil
 }
 
-func (l *Loop) lookAndApply(ctx context.Context) (Outlook, error) {
+func (l *Loop) lookAndApply(ctx context.Context) (Observation, error) {
 	lock := flock.New(l.LockFile)
 	err := os.MkdirAll(filepath.Dir(l.LockFile), 0o755) //nolint:gosec // it also holds what any user may read
 	if err == nil {
 		_, err = lock.TryLockContext(ctx, 200*time.Millisecond)
 	}
 	if err != nil {
-		return Outlook{}, fmt.Errorf("locking %s, which takes root: %w", l.LockFile, err)
+		return Observation{}, fmt.Errorf("locking %s, which takes root: %w", l.LockFile, err)
 	}
 	defer lock.Close()
 
-	outlook, err := l.Node.Look(ctx)
+	observation, err := l.Node.Observe(ctx)
 	if err != nil || ctx.Err() != nil {
-		return Outlook{}, errors.Join(err, ctx.Err())
+		return Observation{}, errors.Join(err, ctx.Err())
 	}
-	l.Metrics.observe(outlook)
-	l.announce(ctx, outlook)
-	if err = outlook.Apply(ctx); outlook.Restarts && !errors.Is(err, rollout.ErrRace) {
+	l.Metrics.observe(observation)
+	l.announce(ctx, observation)
+	if err = observation.Apply(ctx); observation.Restarts && !errors.Is(err, rollout.ErrRace) {
 		l.Metrics.restarted()
 	}
-	return outlook, err
+	return observation, err
 }
 
 // announce logs every step, and anything else only when it changes.
-func (l *Loop) announce(ctx context.Context, outlook Outlook) {
-	report := outlook.Report
+func (l *Loop) announce(ctx context.Context, observation Observation) {
+	report := observation.Report
 	for _, warning := range report.Warnings {
 		if !slices.Contains(l.last.Warnings, warning) {
 			l.Log.Warn("take note", "warning", warning)
 		}
 	}
-	if outlook.Verdict != rollout.Act && report.State == l.last.State && report.Next == l.last.Next {
+	if observation.Verdict != rollout.Act && report.State == l.last.State && report.Next == l.last.Next {
 		return
 	}
 	level := slog.LevelInfo
-	if outlook.Verdict == rollout.Attention {
+	if observation.Verdict == rollout.Attention {
 		level = slog.LevelError
 	}
 	l.Log.Log(ctx, level, report.State, "next", report.Next)

@@ -14,8 +14,8 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/status"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
 type turn struct {
@@ -29,14 +29,14 @@ type script struct {
 	looks int
 }
 
-func (s *script) Look(context.Context) (loop.Outlook, error) {
+func (s *script) Observe(context.Context) (loop.Observation, error) {
 	now := s.turns[min(s.looks, len(s.turns)-1)]
 	s.looks++
-	return loop.Outlook{
+	return loop.Observation{
 		Verdict: now.verdict, Restarts: now.verdict == rollout.Act, Apply: func(context.Context) error { return now.err },
-		Report: status.Report{
-			Identity:     []status.Item{{Name: "ca", Lag: 2}},
-			Certificates: []status.Certificate{{Path: "/a.crt", NotAfter: time.Unix(900, 0), RenewAt: time.Unix(600, 0)}},
+		Report: report.Node{
+			Identity:     []report.Item{{Name: "ca", Lag: 2}},
+			Certificates: []report.Certificate{{Path: "/a.crt", NotAfter: time.Unix(900, 0), RenewAt: time.Unix(600, 0)}},
 		},
 	}, nil
 }

@@ -28,21 +28,21 @@ var (
 	restartsDesc = describe("restarts_total", "Restarts of the service that were attempted.")
 )
 
-// Metrics shows the last outlook to Prometheus. A nil Metrics records nothing.
+// Metrics shows the last observation to Prometheus. A nil Metrics records nothing.
 type Metrics struct {
 	mu                 sync.Mutex
-	outlook            Outlook
+	observation        Observation
 	at                 time.Time
 	failures, restarts float64
 }
 
-func (m *Metrics) observe(outlook Outlook) {
+func (m *Metrics) observe(observation Observation) {
 	if m == nil {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.outlook, m.at = outlook, time.Now()
+	m.observation, m.at = observation, time.Now()
 }
 
 func (m *Metrics) restarted() {
@@ -82,16 +82,16 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(lookDesc, m.at.Unix())
 	for verdict := rollout.Settled; verdict <= rollout.Act; verdict++ {
-		gauge(stateDesc, map[bool]int64{true: 1}[verdict == m.outlook.Verdict], verdict.String())
+		gauge(stateDesc, map[bool]int64{true: 1}[verdict == m.observation.Verdict], verdict.String())
 	}
-	for _, leaf := range m.outlook.Report.Certificates {
+	for _, leaf := range m.observation.Report.Certificates {
 		gauge(expiryDesc, leaf.NotAfter.Unix(), leaf.Path, "leaf")
 		gauge(renewalDesc, leaf.RenewAt.Unix(), leaf.Path)
 	}
-	for _, ca := range m.outlook.Report.Authorities {
+	for _, ca := range m.observation.Report.Authorities {
 		gauge(expiryDesc, ca.NotAfter.Unix(), ca.Path, "ca")
 	}
-	for _, item := range m.outlook.Report.Identity {
+	for _, item := range m.observation.Report.Identity {
 		gauge(lagDesc, int64(item.Lag), item.Name)
 	}
 }

@@ -9,14 +9,14 @@ import (
 // answer, not the store, which may be ahead of them.
 func (d *decider) agent() Decision {
 	reason, otherwise := d.renewal()
-	offer := d.Offer
+	offer := d.Accepted
 	switch {
 	case offer == nil && d.Health != Ready:
-		return attention("the service is not ready: %s", d.Ailment)
+		return attention("the service is not ready: %s", d.UnhealthyReason)
 	case offer == nil:
 		return otherwise
-	case offer.Doubt != "":
-		decision := waiting("%s", offer.Doubt)
+	case offer.NotYet != "":
+		decision := waiting("%s", offer.NotYet)
 		decision.Refresh = offer.Refused
 		return decision
 	}
@@ -29,8 +29,8 @@ func (d *decider) agent() Decision {
 	case reason != "":
 		return d.restart("renew", reason, nil)
 	case d.Health != Ready:
-		return attention("the service is not ready: %s", d.Ailment)
-	case otherwise.Verdict == Settled && d.Store != nil && (d.Store.Next != nil || offer.Config.AgentToken < d.Store.AgentToken):
+		return attention("the service is not ready: %s", d.UnhealthyReason)
+	case otherwise.Verdict == Settled && d.Store != nil && (d.Store.Next != nil || offer.Tokens.AgentToken < d.Store.AgentToken):
 		return waiting("the servers go first")
 	}
 	return otherwise
@@ -38,27 +38,27 @@ func (d *decider) agent() Decision {
 
 const followTries = 3
 
-func (d *decider) followServers(offer Offer) Decision {
+func (d *decider) followServers(offer Accepted) Decision {
 	if d.Store == nil {
 		return Decision{}
 	}
-	if offer.Config.AgentToken > 0 && offer.Config != d.Configured {
+	if offer.Tokens.AgentToken > 0 && offer.Tokens != d.Configured {
 		// The running process keeps the token that it read at its start.
-		if offer.Config.AgentToken != d.Configured.AgentToken || d.Health != Ready {
-			d.Memory.Outdated = &d.Boot
+		if offer.Tokens.AgentToken != d.Configured.AgentToken || d.Health != Ready {
+			d.Memory.Outdated = &d.StartID
 		}
-		return Decision{Verdict: Act, Reason: "configure the token that the servers accept", Configure: &offer.Config}
+		return Decision{Verdict: Act, Reason: "configure the token that the servers accept", Configure: &offer.Tokens}
 	}
 	var reason string
 	switch {
-	case d.Trust != offer.Trust && d.Boot != "":
+	case d.Trust != offer.Trust && d.StartID != "":
 		reason = "the servers have other CAs"
 	case d.Memory.Outdated != nil:
 		reason = "the agent token has changed"
 	default:
 		return Decision{}
 	}
-	goal := fmt.Sprintf("follow/%s/%d", offer.Trust, offer.Config.AgentToken)
+	goal := fmt.Sprintf("follow/%s/%d", offer.Trust, offer.Tokens.AgentToken)
 	// A server that was down when they were asked may have answered the restart.
 	for try := 1; try < followTries && d.Memory.spent(goal); try++ {
 		goal += "+"

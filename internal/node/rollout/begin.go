@@ -19,16 +19,16 @@ func (d *decider) rotate() Decision {
 		decision := waiting("the cluster has newer records than this node last read from the store; if that lasts, the store was rolled back, and `terraform apply` restores it")
 		decision.Refresh = true
 		return decision
-	case d.Store.Foreign != "":
-		d.problem = d.Store.Foreign
-		decision := attention("%s", d.Store.Foreign)
+	case d.Store.OtherCluster != "":
+		d.problem = d.Store.OtherCluster
+		decision := attention("%s", d.Store.OtherCluster)
 		decision.Refresh = d.record.Round != nil
 		return decision
 	}
 	r := d.record.Round
 	var obstacle string
 	if r != nil {
-		obstacle = d.Store.Obstacles[r.Kind]
+		obstacle = d.Store.RoundBlockers[r.Kind]
 	}
 	// Token files are read only at a start, which may come at any moment.
 	if config := d.config(); config != nil && *config != d.Configured && obstacle == "" && (r != nil || d.Configured.ServerToken != 0) {
@@ -64,7 +64,7 @@ func (d *decider) rotate() Decision {
 // goes first where agents use the server's, and otherwise after it, as the CAs
 // do: whoever has the old server token can download both.
 func (d *decider) pending() (Round, bool) {
-	r := Round{From: d.Running, To: d.Running, Hash: d.Hash}
+	r := Round{From: d.Running, To: d.Running, CAHash: d.CAHash}
 	unsaved := d.Datastore != nil && d.Datastore.AgentToken != d.Running.AgentToken
 	switch store := d.Store; {
 	case d.Running.AgentToken > 0 && d.Running.ServerToken < store.ServerToken:
@@ -74,7 +74,7 @@ func (d *decider) pending() (Round, bool) {
 		r.Kind, r.To.AgentToken = AgentToken, store.AgentToken
 		r.Summary = fmt.Sprintf("rotate the agent token to generation %d", store.AgentToken)
 	case store.Next != nil:
-		r.Kind, r.To.Material, r.Hash, r.Summary = Material, store.Next.Material, store.Next.Hash, store.Next.Summary
+		r.Kind, r.To.KeysDigest, r.CAHash, r.Summary = CAsAndKeys, store.Next.KeysDigest, store.Next.CAHash, store.Next.Summary
 	}
 	return r, r.Kind != ""
 }
@@ -92,7 +92,7 @@ func (d *decider) begin() Decision {
 		// Nothing waits on the note yet, so the node counts as settled without it.
 		return Decision{Lock: d.settle().Lock}
 	}
-	if obstacle := d.Store.Obstacles[r.Kind]; obstacle != "" {
+	if obstacle := d.Store.RoundBlockers[r.Kind]; obstacle != "" {
 		d.problem = obstacle
 		return attention("cannot %s: %s", r.Summary, obstacle)
 	}
@@ -102,11 +102,11 @@ func (d *decider) begin() Decision {
 			return waiting("cannot %s until server %s runs `k3spki sync` too", r.Summary, peer.Name)
 		case report.Running == State{}:
 			return waiting("cannot %s because of server %s: %s", r.Summary, peer.Name, report.Problem)
-		case !r.startsFrom(report.Running) || report.Other != d.Other:
+		case !r.startsFrom(report.Running) || report.OtherDigest != d.OtherDigest:
 			return waiting("cannot %s until server %s runs the same as this one", r.Summary, peer.Name)
 		}
 	}
-	if r.Kind == Material && d.Store.Next.Gated {
+	if r.Kind == CAsAndKeys && d.Store.Next.WaitsForAllNodes {
 		if decision := d.settle(); decision.Verdict != Settled {
 			if decision.Verdict == Waiting {
 				decision.Reason = fmt.Sprintf("cannot %s yet: %s", r.Summary, decision.Reason)
@@ -127,7 +127,7 @@ func (d *decider) begin() Decision {
 // may differ in their agent token while no other round is wanted: each takes it
 // from its own configuration, and only that round makes them agree.
 func (r Round) startsFrom(state State) bool {
-	if r.Kind != Material {
+	if r.Kind != CAsAndKeys {
 		state.AgentToken = r.From.AgentToken
 	}
 	return state == r.From
@@ -136,27 +136,27 @@ func (r Round) startsFrom(state State) bool {
 // outdated reports whether an announced round is no longer the one to make.
 func (d *decider) outdated(r Round) bool {
 	return d.Store.Serials != d.record.Serials || !r.startsFrom(d.Running) ||
-		r.Kind == Material && (d.Store.Next == nil || d.Store.Next.Material != r.To.Material)
+		r.Kind == CAsAndKeys && (d.Store.Next == nil || d.Store.Next.KeysDigest != r.To.KeysDigest)
 }
 
 // catchUp restarts a server that missed a round, or a change made by hand.
 func (d *decider) catchUp(pending bool) (Decision, bool) {
 	var goal, reason string
 	differs := func(peer Peer) bool {
-		return peer.Ailment == "" && peer.Report != nil && peer.Report.Running != State{} &&
-			(peer.Report.Running.Material != d.Running.Material || peer.Report.Other != d.Other)
+		return peer.UnhealthyReason == "" && peer.Report != nil && peer.Report.Running != State{} &&
+			(peer.Report.Running.KeysDigest != d.Running.KeysDigest || peer.Report.OtherDigest != d.OtherDigest)
 	}
 	switch token := d.datastoreToken(); {
 	case d.Running.ServerToken < token || d.Running.AgentToken < d.record.Saved.AgentToken:
 		goal, reason = fmt.Sprintf("tokens/%d/%d", token, d.record.Saved.AgentToken), "the cluster has newer tokens than this server"
 	case !pending:
 		return Decision{}, false
-	case d.Datastore != nil && (d.Datastore.Material != d.Running.Material || d.Datastore.Differs):
-		goal, reason = "load/"+d.Datastore.Material, "the datastore holds other bootstrap data than this server's disk"
+	case d.Datastore != nil && (d.Datastore.KeysDigest != d.Running.KeysDigest || d.Datastore.Differs):
+		goal, reason = "load/"+d.Datastore.KeysDigest, "the datastore holds other bootstrap data than this server's disk"
 	case d.Datastore == nil && slices.ContainsFunc(d.Cluster.Peers, differs):
 		// Only a restart shows which of the two the datastore agrees with.
 		peer := d.Cluster.Peers[slices.IndexFunc(d.Cluster.Peers, differs)]
-		goal = "compare/" + peer.Report.Running.Material + peer.Report.Other
+		goal = "compare/" + peer.Report.Running.KeysDigest + peer.Report.OtherDigest
 		if reason = "server " + peer.Name + " runs other bootstrap data than this one"; d.Memory.spent(goal) {
 			return Decision{}, false
 		}
@@ -177,11 +177,11 @@ func (d *decider) settle() Decision {
 	if laggard := d.laggard(); laggard != "" {
 		return waiting("node %s has not published that it moved; it must run `k3spki sync`, or be marked to be ignored", laggard)
 	}
-	if d.record.Settled == d.Running.Material {
+	if d.record.Settled == d.Running.KeysDigest {
 		return Decision{}
 	}
 	record := d.record
-	record.Lineage, record.Settled, record.SettledAt = d.Store.Lineage, d.Running.Material, d.Now
+	record.Lineage, record.Settled, record.SettledAt = d.Store.Lineage, d.Running.KeysDigest, d.Now
 	return d.write(record, "note that every node runs the same CAs and keys")
 }
 
@@ -190,11 +190,11 @@ func (d *decider) laggard() string {
 		return d.Name
 	}
 	for _, peer := range d.Cluster.Peers {
-		if peer.Report == nil || peer.Report.Running.Material != d.Running.Material || peer.Report.Trust != d.Trust {
+		if peer.Report == nil || peer.Report.Running.KeysDigest != d.Running.KeysDigest || peer.Report.Trust != d.Trust {
 			return peer.Name
 		}
 	}
-	return d.Cluster.Laggard
+	return d.Cluster.OutdatedAgent
 }
 
 // open moves an announced round on, once every server is prepared for it. Past
@@ -203,11 +203,11 @@ func (d *decider) open(r Round) Decision {
 	if decision, missing := d.awaitPrepared(r); missing {
 		return decision
 	}
-	if r.Kind == Material && d.Store.Next.Gated && d.laggard() != "" {
+	if r.Kind == CAsAndKeys && d.Store.Next.WaitsForAllNodes && d.laggard() != "" {
 		return waiting("cannot %s yet: node %s has not published that it moved", r.Summary, d.laggard())
 	}
-	if d.Hazard != "" {
-		return attention("cannot %s: %s", r.Summary, d.Hazard)
+	if d.RestartBlocker != "" {
+		return attention("cannot %s: %s", r.Summary, d.RestartBlocker)
 	}
 	if wait, closed := d.outsideWindow("ready to "+r.Summary, time.Time{}); closed {
 		return wait

@@ -10,20 +10,48 @@ import (
 type decider struct {
 	View
 
+	Store                      *Desired
+	Running, Disk              State
+	CAHash, OtherDigest, Trust string
+	Follower                   bool
+	Configured                 TokenFiles
+	Datastore                  *Datastore
+	Accepted                   *Accepted
+
 	// record is the cluster's, or zero if that is unknown or about another identity.
 	record Record
 	// problem is why this server is not prepared for the open round.
 	problem string
 }
 
+func newDecider(v View) decider {
+	d := decider{View: v}
+	if r := v.Rounds; r != nil {
+		d = decider{
+			View: v, Store: r.Desired, Running: r.Running, Disk: r.Disk, CAHash: r.CAHash, OtherDigest: r.OtherDigest,
+			Trust: r.Trust, Follower: r.Follower, Configured: r.Configured, Datastore: r.Datastore,
+		}
+	}
+	if a := v.Agent; a != nil {
+		d = decider{View: v, CAHash: a.CAHash, Trust: a.Trust, Configured: a.Configured, Accepted: a.Accepted}
+		if a.Desired != nil {
+			d.Store = &Desired{Serials: Serials{AgentToken: a.Desired.AgentToken}}
+			if a.Desired.OtherCAs {
+				d.Store.Next = &Step{}
+			}
+		}
+	}
+	return d
+}
+
 // Decide returns a node's next step.
 func Decide(v View) Decision {
-	d := decider{View: v}
-	if v.Cluster != nil && (v.Store == nil || v.Store.Lineage == v.Cluster.Lock.Lineage) {
+	d := newDecider(v)
+	if v.Cluster != nil && (d.Store == nil || d.Store.Lineage == v.Cluster.Lock.Lineage) {
 		d.record = v.Cluster.Lock.Record
 	}
 	decision := d.decide()
-	decision.Tidy = d.Memory.Attempt == nil && (d.Health == Ready || v.Memory.Attempt != nil)
+	decision.RestoreFiles = d.Memory.Attempt == nil && (d.Health == Ready || v.Memory.Attempt != nil)
 	decision.Memory, decision.Report, decision.now = d.Memory, d.report(), v.Now
 	return decision
 }
@@ -43,9 +71,9 @@ func (d *decider) decide() Decision {
 		return d.restart(expiredGoal, fmt.Sprintf("%s expired at %s", leaf.Path, clock(leaf.NotAfter)), d.config())
 	}
 	switch {
-	case d.Agent && d.Files != nil:
+	case d.IsAgent && d.Files != nil:
 		return d.followFiles()
-	case d.Agent:
+	case d.IsAgent:
 		return d.agent()
 	case d.Health != Ready:
 		return d.revive()
@@ -67,10 +95,10 @@ func (d *decider) decide() Decision {
 // takeStock notes what a look at the node settles.
 func (d *decider) takeStock() {
 	m := &d.Memory
-	m.Stubborn = slices.DeleteFunc(slices.Clone(m.Stubborn), func(mark string) bool {
+	m.NotRenewed = slices.DeleteFunc(slices.Clone(m.NotRenewed), func(mark string) bool {
 		return !slices.ContainsFunc(d.Leaves, func(leaf Leaf) bool { return d.mark(leaf) == mark })
 	})
-	if m.Outdated != nil && *m.Outdated != d.Boot {
+	if m.Outdated != nil && *m.Outdated != d.StartID {
 		m.Outdated = nil
 	}
 	if d.Health != Ready {
@@ -80,8 +108,8 @@ func (d *decider) takeStock() {
 		return
 	}
 	m.DownSince, m.Planned, m.Tried = time.Time{}, 0, 0
-	if m.Setback != nil && m.Setback.Goal == reviveGoal {
-		m.Setback = nil
+	if m.LastFailure != nil && m.LastFailure.Cause == reviveGoal {
+		m.LastFailure = nil
 	}
 	if d.Cluster == nil || d.Store == nil || !d.Store.covers(d.record.Serials) {
 		return
@@ -102,7 +130,7 @@ func (d *decider) datastoreToken() int {
 	generation := max(d.Running.ServerToken, d.record.Saved.ServerToken)
 	if d.Cluster != nil {
 		for _, peer := range d.Cluster.Peers {
-			if peer.Report != nil && peer.Ailment == "" && peer.Report.Running.ServerToken <= d.Store.ServerToken {
+			if peer.Report != nil && peer.UnhealthyReason == "" && peer.Report.Running.ServerToken <= d.Store.ServerToken {
 				generation = max(generation, peer.Report.Running.ServerToken)
 			}
 		}
@@ -111,18 +139,18 @@ func (d *decider) datastoreToken() int {
 }
 
 // config returns what a server's token files should hold, or nil to leave them alone.
-func (d *decider) config() *Config {
-	if d.Agent || d.Store == nil || d.Store.Foreign != "" || !d.Store.covers(d.record.Serials) || d.Configured.ServerToken == Unknown {
+func (d *decider) config() *TokenFiles {
+	if d.IsAgent || d.Store == nil || d.Store.OtherCluster != "" || !d.Store.covers(d.record.Serials) || d.Configured.ServerToken == Unknown {
 		return nil
 	}
 	r := d.record.Round
-	config := Config{
+	config := TokenFiles{
 		ServerToken: max(d.Configured.ServerToken, d.datastoreToken()),
 		AgentToken:  max(d.Configured.AgentToken, d.Running.AgentToken, d.record.Saved.AgentToken),
-		Hash:        d.Hash,
+		CAHash:      d.CAHash,
 	}
 	if r != nil && r.Phase == Saved {
-		config.Hash = r.Hash
+		config.CAHash = r.CAHash
 	}
 	if config.ServerToken == 0 {
 		return nil
@@ -131,7 +159,7 @@ func (d *decider) config() *Config {
 }
 
 func (d *decider) report() *Report {
-	if d.Agent {
+	if d.IsAgent {
 		if d.Store == nil || d.Health != Ready {
 			return nil
 		}
@@ -148,7 +176,7 @@ func (d *decider) report() *Report {
 		report.Problem = "it has no store, or cannot read it"
 		return &report
 	}
-	report.Running, report.Other, report.Trust, report.Prepared = d.Running, d.Other, d.trust(), d.Memory.Round
+	report.Running, report.OtherDigest, report.Trust, report.Prepared = d.Running, d.OtherDigest, d.trust(), d.Memory.Round
 	if r := d.record.Round; r != nil && d.moved(*r) {
 		report.Moved = r.ID
 	}

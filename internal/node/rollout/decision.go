@@ -38,13 +38,14 @@ type Decision struct {
 	// Refresh asks for the store to be read again.
 	Refresh bool
 
-	// Tidy puts back what was set aside for a restart and has not been replaced.
-	Tidy   bool
-	Memory Memory
+	// RestoreFiles puts back what was set aside for a restart and has not been replaced.
+	RestoreFiles bool
+	Memory       Memory
 	// Report is nil if there is nowhere to publish it, or nothing to say.
 	Report    *Report
 	Lock      *Lock
-	Configure *Config
+	Configure *TokenFiles
+	Replace   *Replacement
 	Submit    *Round
 	// Restart's Leaves are set aside first.
 	Restart *Attempt
@@ -57,19 +58,20 @@ var ErrRace = errors.New("another server came first")
 
 // Effects is how a decision reaches a node and its cluster.
 type Effects interface {
-	Tidy() error
+	RestoreFiles() error
 	Remember(Memory) error
 	// Recall reads the memory again, which a starting service may have changed.
 	Recall() (Memory, error)
 	Publish(context.Context, Report) error
-	// Swap replaces the lock that the View held, or fails with ErrRace.
-	Swap(context.Context, Lock) error
-	Configure(Config) error
+	// SwapLock replaces the lock that the View held, or fails with ErrRace.
+	SwapLock(context.Context, Lock) error
+	Configure(TokenFiles) error
+	ReplaceFiles(Replacement) error
 	// Submit makes the datastore hold the round's To.
 	Submit(context.Context, Round) error
-	// Prime makes the next start replace the given leaves, and take the
+	// PrepareRestart makes the next start replace the given leaves, and take the
 	// datastore's passwords whatever the disk holds.
-	Prime(leaves []string) error
+	PrepareRestart(leaves []string) error
 	Restart(context.Context) error
 }
 
@@ -80,7 +82,7 @@ func (d Decision) Apply(ctx context.Context, on Effects) error {
 		needed bool
 		do     func() error
 	}{
-		{d.Tidy, on.Tidy},
+		{d.RestoreFiles, on.RestoreFiles},
 		{true, func() error { return on.Remember(d.Memory) }},
 		{d.Report != nil, func() error {
 			err := on.Publish(ctx, *d.Report)
@@ -89,8 +91,9 @@ func (d Decision) Apply(ctx context.Context, on Effects) error {
 			}
 			return err
 		}},
-		{d.Lock != nil, func() error { return on.Swap(ctx, *d.Lock) }},
+		{d.Lock != nil, func() error { return on.SwapLock(ctx, *d.Lock) }},
 		{d.Configure != nil, func() error { return on.Configure(*d.Configure) }},
+		{d.Replace != nil, func() error { return on.ReplaceFiles(*d.Replace) }},
 		{d.Submit != nil, func() error { return d.submit(ctx, on) }},
 		{d.Restart != nil, func() error { return d.restart(ctx, on) }},
 	}
@@ -115,7 +118,7 @@ func (d Decision) submit(ctx context.Context, on Effects) error {
 	memory := d.Memory
 	err := on.Submit(ctx, *d.Submit)
 	if err == nil {
-		memory.Submitted, memory.Setback = d.Submit.submission(), nil
+		memory.Submitted, memory.LastFailure = d.Submit.submission(), nil
 	} else if ctx.Err() == nil {
 		memory.fail(d.Submit.submitGoal(), err.Error(), d.now)
 	}
@@ -123,7 +126,7 @@ func (d Decision) submit(ctx context.Context, on Effects) error {
 }
 
 func (d Decision) restart(ctx context.Context, on Effects) error {
-	if err := on.Prime(d.Restart.Leaves); err != nil {
+	if err := on.PrepareRestart(d.Restart.Leaves); err != nil {
 		return err
 	}
 	memory, attempt := d.Memory, *d.Restart

@@ -14,7 +14,7 @@ import (
 type Files struct {
 	Serials
 
-	Disk Holding
+	Disk Digests
 	// Tokens is set if the manifests are not those of the stored tokens.
 	Tokens bool
 	// CAs is the digest of the renewed CAs, or empty if the node has them.
@@ -26,15 +26,15 @@ type Files struct {
 	Summary string
 	// Servers is the number of running servers, with k3spki or without.
 	Servers int
-	// Refusal says what sync will not carry, and Foreign why this does not look
+	// Refusal says what sync will not carry, and OtherCluster why this does not look
 	// like the store's cluster.
-	Refusal, Foreign string
+	Refusal, OtherCluster string
 }
 
 func (f *Files) tokens() State { return State{ServerToken: f.ServerToken, AgentToken: f.AgentToken} }
 
-// Holding names a node's CAs and service keys by digests of their public halves.
-type Holding struct {
+// Digests names a node's CAs and service keys by digests of their public halves.
+type Digests struct {
 	Keys
 
 	CAs string `json:"cas"`
@@ -55,29 +55,29 @@ func (k Keys) drops(held Keys) bool {
 
 // Loaded is what a service read when it started.
 type Loaded struct {
-	Holding
+	Digests
 
-	Boot string `json:"boot"`
+	StartID string `json:"boot"`
 }
 
 // noteLoaded takes the disk for what the service runs, once for each start. The
 // note is kept before any file is replaced.
 func (d *decider) noteLoaded() {
-	if d.Files != nil && (d.Memory.Loaded == nil || d.Memory.Loaded.Boot != d.Boot || d.Boot == "") {
-		d.Memory.Loaded = &Loaded{Holding: d.Files.Disk, Boot: d.Boot}
+	if d.Files != nil && (d.Memory.Loaded == nil || d.Memory.Loaded.StartID != d.StartID || d.StartID == "") {
+		d.Memory.Loaded = &Loaded{Digests: d.Files.Disk, StartID: d.StartID}
 	}
 }
 
-func (d *decider) awaitsRestart() bool { return d.Memory.Loaded.Holding != d.Files.Disk }
+func (d *decider) awaitsRestart() bool { return d.Memory.Loaded.Digests != d.Files.Disk }
 
 const loadReason = "the service has not read its new files yet"
 
 // mendFiles helps a server that cannot ask the others for leave.
 func (d *decider) mendFiles() (Decision, bool) {
 	switch f := d.Files; {
-	case f == nil || f.Foreign != "" || d.Agent:
+	case f == nil || f.OtherCluster != "" || d.IsAgent:
 	case f.Expired:
-		return Decision{Verdict: Act, Reason: "replace the expired CA certificates", Configure: &Config{CAs: true}}, true
+		return Decision{Verdict: Act, Reason: "replace the expired CA certificates", Replace: &Replacement{CAs: true}}, true
 	case d.Health != Ready && d.awaitsRestart():
 		return d.restart("load", loadReason, nil), true
 	}
@@ -88,10 +88,10 @@ func (d *decider) mendFiles() (Decision, bool) {
 // same certificates, so the agent need not wait for the servers.
 func (d *decider) followFiles() Decision {
 	switch f := d.Files; {
-	case f.Foreign != "":
-		return attention("%s", f.Foreign)
+	case f.OtherCluster != "":
+		return attention("%s", f.OtherCluster)
 	case f.CAs != "":
-		return Decision{Verdict: Act, Reason: "give the kubelet the renewed CA", Configure: &Config{CAs: true}}
+		return Decision{Verdict: Act, Reason: "give the kubelet the renewed CA", Replace: &Replacement{CAs: true}}
 	case d.awaitsRestart():
 		if wait, closed := d.outsideWindow(loadReason, time.Time{}); closed {
 			return wait
@@ -114,10 +114,10 @@ func (d *decider) rotateFiles() Decision {
 		}
 	}
 	switch {
-	case f.Foreign != "":
-		return attention("%s", f.Foreign)
+	case f.OtherCluster != "":
+		return attention("%s", f.OtherCluster)
 	case f.Tokens:
-		return Decision{Verdict: Act, Reason: "write the manifests of the stored join tokens", Configure: &Config{ServerToken: f.ServerToken, AgentToken: f.AgentToken}}
+		return Decision{Verdict: Act, Reason: "write the manifests of the stored join tokens", Replace: &Replacement{Tokens: true}}
 	}
 	signer := d.Memory.Loaded.Signer
 	if d.record.Settled != signer && d.lagging(func(r Report) bool { return r.Holds.Signer == signer }) == "" {
@@ -145,7 +145,7 @@ func (d *decider) replaceFiles() Decision {
 	f := d.Files
 	var reasons []string
 	var otherwise Decision
-	config, goal := Config{CAs: f.CAs != ""}, "files/"+f.CAs
+	config, goal := Replacement{CAs: f.CAs != ""}, "files/"+f.CAs
 	if config.CAs {
 		reasons = append(reasons, "take the renewed CAs")
 	}
@@ -168,7 +168,11 @@ func (d *decider) replaceFiles() Decision {
 	if wait, closed := d.outsideWindow("ready to "+reason, time.Time{}); closed {
 		return wait
 	}
-	return d.restartInTurn(goal, reason, change)
+	decision := d.restartInTurn(goal, reason, nil)
+	if decision.Verdict == Act {
+		decision.Replace = change
+	}
+	return decision
 }
 
 // keysObstacle says why some token would be refused if this server ran next.
@@ -208,7 +212,7 @@ func (d *decider) lagging(test func(Report) bool) string {
 
 // filesReport is what a Ready server publishes.
 func (d *decider) filesReport() *Report {
-	report := Report{Serials: d.Files.Serials, Holds: d.Memory.Loaded.Holding, Problem: d.Files.Foreign}
+	report := Report{Serials: d.Files.Serials, Holds: d.Memory.Loaded.Digests, Problem: d.Files.OtherCluster}
 	if !d.Files.Tokens {
 		report.Running = d.Files.tokens()
 	}

@@ -57,7 +57,7 @@ type diskServer struct {
 
 	name          string
 	read          diskStore
-	disk, running Holding
+	disk, running Digests
 	tokens, boot  int
 	down          bool
 	memory        Memory
@@ -84,9 +84,10 @@ func (s *diskServer) effect(do func()) error {
 	return nil
 }
 
-func (*diskServer) Tidy() error                         { return nil }
-func (*diskServer) Prime([]string) error                { return nil }
+func (*diskServer) RestoreFiles() error                 { return nil }
+func (*diskServer) PrepareRestart([]string) error       { return nil }
 func (*diskServer) Submit(context.Context, Round) error { panic("there is no datastore") }
+func (*diskServer) Configure(TokenFiles) error          { panic("there are no token files") }
 func (s *diskServer) Recall() (Memory, error)           { return s.memory, nil }
 func (s *diskServer) Remember(m Memory) error           { return s.effect(func() { s.memory = m }) }
 
@@ -94,16 +95,18 @@ func (s *diskServer) Publish(_ context.Context, r Report) error {
 	return s.effect(func() { s.report = &r })
 }
 
-func (s *diskServer) Swap(_ context.Context, next Lock) error {
+func (s *diskServer) SwapLock(_ context.Context, next Lock) error {
 	if s.seen != s.version {
 		return ErrRace
 	}
 	return s.effect(func() { s.lock, s.version = next, s.version+1 })
 }
 
-func (s *diskServer) Configure(c Config) error {
+func (s *diskServer) ReplaceFiles(c Replacement) error {
 	return s.effect(func() {
-		s.tokens = max(s.tokens, c.ServerToken)
+		if c.Tokens {
+			s.tokens = max(s.tokens, s.files.ServerToken)
+		}
 		if c.CAs {
 			s.disk.CAs = s.files.CAs
 		}
@@ -138,14 +141,14 @@ func (s *diskServer) look() Decision {
 	if ca := strconv.Itoa(read.ca); ca != s.disk.CAs {
 		s.files.CAs = ca
 	}
-	view := View{Policy: diskPolicy, Now: s.now, Name: s.name, Memory: s.memory, Boot: strconv.Itoa(s.boot), Files: &s.files, Cluster: &Cluster{Lock: s.lock}}
+	view := View{Policy: diskPolicy, Now: s.now, Name: s.name, Memory: s.memory, StartID: strconv.Itoa(s.boot), Files: &s.files, Cluster: &Cluster{Lock: s.lock}}
 	if !s.down {
 		view.Health = Ready
 	}
 	for _, other := range s.servers {
 		// A server that has never published is only counted.
 		if other != s && other.report != nil {
-			view.Cluster.Peers = append(view.Cluster.Peers, Peer{Name: other.name, Report: other.report, Ailment: map[bool]string{true: "down"}[other.down]})
+			view.Cluster.Peers = append(view.Cluster.Peers, Peer{Name: other.name, Report: other.report, UnhealthyReason: map[bool]string{true: "down"}[other.down]})
 		}
 	}
 	s.seen = s.version
@@ -212,7 +215,7 @@ func TestServersWithTheirOwnFilesConvergeAndRefuseNoToken(t *testing.T) {
 	for seed := range uint64(150) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			c := &diskCluster{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), store: diskStore{1, 1, 1, 1, 1}, signed: map[string]time.Time{}}
-			first := Holding{Keys{"1", "1 2"}, "1"}
+			first := Digests{Keys{"1", "1 2"}, "1"}
 			if seed%3 == 0 {
 				first.Trusted = "1" // imported
 			}
@@ -235,7 +238,7 @@ func TestServersWithTheirOwnFilesConvergeAndRefuseNoToken(t *testing.T) {
 }
 
 func TestWhatAServerWithItsOwnFilesDoes(t *testing.T) {
-	now, have := time.Unix(1e9, 0), Holding{Keys{"1", "1 2"}, "old"}
+	now, have := time.Unix(1e9, 0), Digests{Keys{"1", "1 2"}, "old"}
 	for name, c := range map[string]struct {
 		change  func(*View)
 		verdict Verdict
@@ -248,18 +251,18 @@ func TestWhatAServerWithItsOwnFilesDoes(t *testing.T) {
 			v.Files.Refusal, v.Files.Keys, v.Files.Summary = "stop k0s", &Keys{"2", "1 2 3"}, "switch"
 		}, Act, "restart: switch"},
 		"a server without sync": {func(v *View) { v.Files.Servers, v.Files.Keys = 3, &Keys{"2", "1 2 3"} }, Waiting, "does not run"},
-		"another cluster":       {func(v *View) { v.Files.Foreign, v.Files.Tokens = "never had", true }, Attention, "never had"},
+		"another cluster":       {func(v *View) { v.Files.OtherCluster, v.Files.Tokens = "never had", true }, Attention, "never had"},
 		"a stale reading":       {func(v *View) { v.Files.Tokens, v.Cluster.Peers[0].Report.Serials.CA = true, 9 }, Waiting, "newer records"},
 		"a peer's old tokens":   {func(v *View) { v.Files.ServerToken, v.Files.AgentToken = 2, 1 }, Waiting, "earlier join tokens"},
 		"an expired CA": {func(v *View) {
-			v.Files.CAs, v.Files.Expired, v.Health, v.Cluster, v.Hazard = "new", true, Unready, nil, "the CA expired"
+			v.Files.CAs, v.Files.Expired, v.Health, v.Cluster, v.RestartBlocker = "new", true, Unready, nil, "the CA expired"
 		}, Act, "replace the expired"},
 		"and then a restart without the API": {func(v *View) {
-			v.Health, v.Cluster, v.Memory.Loaded = Unready, nil, &Loaded{Boot: "1"}
+			v.Health, v.Cluster, v.Memory.Loaded = Unready, nil, &Loaded{StartID: "1"}
 		}, Act, "restart"},
-		"files that something puts back": {func(v *View) { v.Files.CAs, v.Memory.Spent = "new", []string{"files/new"} }, Attention, "put the old files back"},
+		"files that something puts back": {func(v *View) { v.Files.CAs, v.Memory.RestartedFor = "new", []string{"files/new"} }, Attention, "put the old files back"},
 	} {
-		view := View{Policy: diskPolicy, Now: now, Name: "a", Health: Ready, Boot: "1", Files: &Files{Disk: have, Servers: 2}, Cluster: &Cluster{
+		view := View{Policy: diskPolicy, Now: now, Name: "a", Health: Ready, StartID: "1", Files: &Files{Disk: have, Servers: 2}, Cluster: &Cluster{
 			Lock: Lock{Record: Record{Settled: "1"}}, Peers: []Peer{{Name: "b", Report: &Report{Holds: have}}},
 		}}
 		c.change(&view)

@@ -22,14 +22,14 @@ type Memory struct {
 	Planned int `json:"planned,omitempty"`
 	Tried   int `json:"tried,omitempty"`
 
-	Attempt *Attempt `json:"attempt,omitempty"`
-	Setback *Setback `json:"setback,omitempty"`
-	// Spent has the latest goals that got their restart. None gets a second.
-	Spent []string `json:"spent,omitempty"`
-	// Stubborn has the leaves that a restart did not renew.
-	Stubborn  []string  `json:"stubborn,omitempty"`
-	DownSince time.Time `json:"down_since,omitzero"`
-	// Outdated is the Boot of an agent whose password was changed under it.
+	Attempt     *Attempt `json:"attempt,omitempty"`
+	LastFailure *Failure `json:"setback,omitempty"`
+	// RestartedFor has the latest goals that got their restart. None gets a second.
+	RestartedFor []string `json:"spent,omitempty"`
+	// NotRenewed has the leaves that a restart did not renew.
+	NotRenewed []string  `json:"stubborn,omitempty"`
+	DownSince  time.Time `json:"down_since,omitzero"`
+	// Outdated is the StartID of an agent whose password was changed under it.
 	Outdated *string `json:"outdated,omitempty"`
 	// Loaded is kept only where the view has Files.
 	Loaded *Loaded `json:"loaded,omitempty"`
@@ -37,10 +37,10 @@ type Memory struct {
 
 // Attempt is a restart that has not been seen to end.
 type Attempt struct {
-	Goal string    `json:"goal"`
-	At   time.Time `json:"at"`
-	// Boot is the one that is to end.
-	Boot string `json:"boot"`
+	Cause string    `json:"goal"`
+	At    time.Time `json:"at"`
+	// StartID is the one that is to end.
+	StartID string `json:"boot"`
 	// Leaves has those that are to be replaced.
 	Leaves []string `json:"leaves,omitempty"`
 	// Issued is set once the restart command has succeeded.
@@ -49,17 +49,17 @@ type Attempt struct {
 	UpAt   time.Time `json:"up_at,omitzero"`
 }
 
-// Setback is a failure that is worth another try, after a pause that doubles.
-type Setback struct {
-	Goal   string    `json:"goal"`
+// Failure is a failure that is worth another try, after a pause that doubles.
+type Failure struct {
+	Cause  string    `json:"goal"`
 	At     time.Time `json:"at"`
 	Count  int       `json:"count"`
 	Reason string    `json:"reason"`
 }
 
-// Forgiven returns m without the failures that hold further tries back.
-func (m Memory) Forgiven() Memory {
-	m.Setback, m.Spent, m.Stubborn = nil, nil, nil
+// ClearFailures returns m without the failures that hold further tries back.
+func (m Memory) ClearFailures() Memory {
+	m.LastFailure, m.RestartedFor, m.NotRenewed = nil, nil, nil
 	if m.Attempt != nil && m.Attempt.Error != "" {
 		m.Attempt = nil
 	}
@@ -67,11 +67,11 @@ func (m Memory) Forgiven() Memory {
 }
 
 func (m *Memory) fail(goal, reason string, now time.Time) {
-	setback := Setback{Goal: goal, At: now, Count: 1, Reason: reason}
-	if m.Setback != nil && m.Setback.Goal == goal {
-		setback.Count += m.Setback.Count
+	setback := Failure{Cause: goal, At: now, Count: 1, Reason: reason}
+	if m.LastFailure != nil && m.LastFailure.Cause == goal {
+		setback.Count += m.LastFailure.Count
 	}
-	m.Setback = &setback
+	m.LastFailure = &setback
 }
 
 // maxSpent is well above the number of goals that can be current at once.
@@ -79,11 +79,11 @@ const maxSpent = 8
 
 func (m *Memory) spend(goal string) {
 	if !m.spent(goal) {
-		m.Spent = slices.Concat(m.Spent[max(0, len(m.Spent)-maxSpent+1):], []string{goal})
+		m.RestartedFor = slices.Concat(m.RestartedFor[max(0, len(m.RestartedFor)-maxSpent+1):], []string{goal})
 	}
 }
 
-func (m *Memory) spent(goal string) bool { return slices.Contains(m.Spent, goal) }
+func (m *Memory) spent(goal string) bool { return slices.Contains(m.RestartedFor, goal) }
 
 // Start is what is known of a server that is about to start.
 type Start struct {

@@ -51,7 +51,7 @@ type node struct {
 	planned bool
 	boots   int
 
-	config rollout.Config
+	config rollout.TokenFiles
 	disk   bootstrap
 	// copy is its etcd member's copy of the datastore.
 	copy record
@@ -136,7 +136,7 @@ func (k *k3s) fetch(n *node) (bootstrap, error) {
 		from = k.datastore
 	} else {
 		peer := k.pick(func(p *node) bool { return k.serves(p) && !p.follower })
-		if n.joins && peer != nil && peer.disk.files.hash == n.config.Hash && peer.accepts.server == password {
+		if n.joins && peer != nil && peer.disk.files.hash == n.config.CAHash && peer.accepts.server == password {
 			return k.fromPeer(peer, password), nil
 		}
 		if !n.joined || n.follower {
@@ -198,7 +198,7 @@ func (k *k3s) finishStart(n *node) error {
 func (k *k3s) startAgent(n *node) {
 	if !n.running {
 		n.running, n.checked, n.accepts = true, false, passwd{agent: n.config.AgentToken}
-		n.copy.files = &files{hash: n.config.Hash}
+		n.copy.files = &files{hash: n.config.CAHash}
 	}
 	if peer := k.pick(k.serves); peer != nil && peer.accepts.agent == n.accepts.agent && peer.disk.files.hash == n.copy.files.hash {
 		n.disk.files, n.leaf, n.checked, n.registered, n.joined = peer.disk.files, k.issue(peer.disk.files), true, true, true

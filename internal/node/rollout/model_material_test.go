@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/material"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 )
@@ -21,7 +21,7 @@ import (
 
 // files is one set of CAs and service keys.
 type files struct {
-	material.Set
+	steps.Set
 
 	digest, trust, hash string
 	certs               []*x509.Certificate // of the server CA, which stands for all five
@@ -32,7 +32,7 @@ type files struct {
 
 var interned = map[string]*files{}
 
-func intern(set material.Set) *files {
+func intern(set steps.Set) *files {
 	digest := set.Digest()
 	if interned[digest] == nil {
 		bundle := set.Bundles[identity.PurposeServer]
@@ -110,13 +110,13 @@ type stored struct {
 }
 
 type planned struct {
-	step *material.Step
+	step *steps.Step
 	set  *files
 	err  error
 }
 
 var plan = memo(func(have *files, want *stored) (p planned) {
-	if p.step, p.err = material.Next(have.Set, want.ca, want.keys, time.Now()); p.step != nil {
+	if p.step, p.err = steps.Next(have.Set, want.ca, want.keys, time.Now()); p.step != nil {
 		p.set = intern(p.step.Set)
 	}
 	return p
@@ -136,7 +136,7 @@ var histories = sync.OnceValue(func() [][]*stored {
 	afterImport := [][5]int{{1, 1, 1, 1, 1}, {1, 1, 1, 2, 1}, {2, 2, 1, 2, 1}, {3, 2, 1, 3, 2}, {3, 2, 2, 3, 3}}
 	limited := pkitest.K3sTree(pkitest.Default)
 	for _, purpose := range identity.K3s.Purposes() {
-		certificate, key := distro.CAPaths(identity.K3s, purpose)
+		certificate, key := specs.Of(identity.K3s).CAFiles[purpose].Certificate, specs.Of(identity.K3s).CAFiles[purpose].Key
 		root := pkitest.Root("limited "+certificate, pkitest.PathLength(0))
 		limited[certificate], limited[key] = pkitest.Bundle(root), pkitest.SEC1(root.Key)
 	}
@@ -150,7 +150,7 @@ func history(imported map[string]string, applies ...[5]int) (all []*stored) {
 	if imported != nil {
 		bundles, private := map[identity.Purpose]string{}, map[identity.Purpose]pki.Secret{}
 		for _, purpose := range identity.K3s.Purposes() {
-			certificate, key := distro.CAPaths(identity.K3s, purpose)
+			certificate, key := specs.Of(identity.K3s).CAFiles[purpose].Certificate, specs.Of(identity.K3s).CAFiles[purpose].Key
 			bundles[purpose], private[purpose] = imported[certificate], pki.NewSecret(imported[key])
 		}
 		roots = pkitest.Must(identity.ImportCAs("prod", identity.K3s, bundles, private, time.Now()))
@@ -166,7 +166,7 @@ func history(imported map[string]string, applies ...[5]int) (all []*stored) {
 		roots = next(request, roots)
 		keys = next(identity.ServiceKeysRequest{Cluster: "prod", Generation: g[3], RetireBefore: g[4], Algorithm: pki.ECDSAP256}, keys)
 		s := &stored{ca: roots.(*identity.Roots).CA(), keys: keys.(*identity.ServiceKeys)}
-		s.set = intern(material.Set{Bundles: maps.Clone(s.ca.Bundles), Keys: s.ca.Keys, ServiceKey: s.keys.ServiceKey})
+		s.set = intern(steps.Set{Bundles: maps.Clone(s.ca.Bundles), Keys: s.ca.Keys, ServiceKey: s.keys.ServiceKey})
 		all = append(all, s)
 	}
 	return all

@@ -34,7 +34,7 @@ func (s state) describe(f *files, p *passwd) rollout.State {
 	if p == nil {
 		p = &passwd{}
 	}
-	return rollout.State{ServerToken: known(p.server, s.server, 0), AgentToken: known(p.agent, s.agent, 0), Material: f.digest}
+	return rollout.State{ServerToken: known(p.server, s.server, 0), AgentToken: known(p.agent, s.agent, 0), KeysDigest: f.digest}
 }
 
 func (l leaf) describe(path string, ca *files) rollout.Leaf {
@@ -46,11 +46,12 @@ func (l leaf) describe(path string, ca *files) rollout.Leaf {
 
 func (w *world) look(n *node) rollout.View {
 	s := w.read(n)
-	v := rollout.View{Policy: policy, Now: w.now, Name: n.name, Agent: n.agent, Memory: n.memory, Follower: n.follower, Configured: n.config}
-	v.Configured.AgentToken = known(n.config.AgentToken, s.agent, 0)
-	v.Store = &rollout.Goal{Lineage: "ours", Serials: rollout.Serials{CA: s.ca.Serial, ServiceKeys: s.keys.Serial, ServerToken: s.server, AgentToken: s.agent}}
+	v := rollout.View{Policy: policy, Now: w.now, Name: n.name, IsAgent: n.agent, Memory: n.memory}
+	v.Rounds = &rollout.Rounds{Follower: n.follower, Configured: n.config}
+	v.Rounds.Configured.AgentToken = known(n.config.AgentToken, s.agent, 0)
+	v.Rounds.Desired = &rollout.Desired{Lineage: "ours", Serials: rollout.Serials{CA: s.ca.Serial, ServiceKeys: s.keys.Serial, ServerToken: s.server, AgentToken: s.agent}}
 	if n.joined {
-		v.Boot, v.Hash, v.Trust, v.Leaves = strconv.Itoa(n.boots), n.disk.files.hash, n.disk.files.trust, []rollout.Leaf{n.leaf.describe("leaf", n.disk.files)}
+		v.StartID, v.Rounds.CAHash, v.Rounds.Trust, v.Leaves = strconv.Itoa(n.boots), n.disk.files.hash, n.disk.files.trust, []rollout.Leaf{n.leaf.describe("leaf", n.disk.files)}
 	}
 	switch {
 	case n.agent && n.running && n.checked, w.serves(n):
@@ -59,11 +60,13 @@ func (w *world) look(n *node) rollout.View {
 		v.Health = rollout.Unready
 	}
 	if n.agent {
-		if v.Trust != s.set.trust {
-			v.Store.Next = &rollout.Step{}
+		v.Agent = &rollout.Agent{
+			Desired: &rollout.AgentDesired{AgentToken: s.agent, OtherCAs: v.Rounds.Trust != s.set.trust},
+			Trust:   v.Rounds.Trust, CAHash: v.Rounds.CAHash, Configured: v.Rounds.Configured,
 		}
-		if v.NeedsOffer() {
-			v.Offer = w.offer(s)
+		v.Rounds = nil
+		if v.NeedsAccepted() {
+			v.Agent.Accepted = w.offer(s)
 		}
 	} else if n.joined {
 		w.lookAtServer(n, s, &v)
@@ -71,14 +74,14 @@ func (w *world) look(n *node) rollout.View {
 	return v
 }
 
-func (w *world) offer(s state) *rollout.Offer {
+func (w *world) offer(s state) *rollout.Accepted {
 	servers := w.where(func(n *node) bool { return w.serves(n) && n.registered })
 	if len(servers) == 0 || slices.ContainsFunc(servers, func(n *node) bool {
 		return n.accepts.agent > s.agent || n.accepts.agent != servers[0].accepts.agent || n.disk.files.trust != servers[0].disk.files.trust
 	}) {
-		return &rollout.Offer{Doubt: "they differ"}
+		return &rollout.Accepted{NotYet: "they differ"}
 	}
-	return &rollout.Offer{Config: rollout.Config{AgentToken: servers[0].accepts.agent, Hash: servers[0].disk.files.hash}, Trust: servers[0].disk.files.trust}
+	return &rollout.Accepted{Tokens: rollout.TokenFiles{AgentToken: servers[0].accepts.agent, CAHash: servers[0].disk.files.hash}, Trust: servers[0].disk.files.trust}
 }
 
 func (w *world) lookAtServer(n *node, s state, v *rollout.View) {
@@ -86,21 +89,21 @@ func (w *world) lookAtServer(n *node, s state, v *rollout.View) {
 	if onDisk == nil {
 		onDisk = n.passwdAside
 	}
-	v.Configured.ServerToken = known(n.config.ServerToken, s.server, rollout.Unknown)
-	v.Disk, v.Running = s.describe(n.disk.files, onDisk), s.describe(n.disk.files, nil)
+	v.Rounds.Configured.ServerToken = known(n.config.ServerToken, s.server, rollout.Unknown)
+	v.Rounds.Disk, v.Rounds.Running = s.describe(n.disk.files, onDisk), s.describe(n.disk.files, nil)
 	switch p := plan(n.disk.files, s.stored); {
 	case p.err != nil:
-		v.Store.Foreign = p.err.Error()
+		v.Rounds.Desired.OtherCluster = p.err.Error()
 	case p.step != nil:
-		v.Store.Next = &rollout.Step{Material: p.set.digest, Hash: p.set.hash, Summary: p.step.Summary, Gated: p.step.Gated}
+		v.Rounds.Desired.Next = &rollout.Step{KeysDigest: p.set.digest, CAHash: p.set.hash, Summary: p.step.Summary, WaitsForAllNodes: p.step.WaitsForAllNodes}
 	}
 	if v.Health == rollout.Ready {
-		v.Running, v.Leaves = s.describe(n.disk.files, &n.accepts), append(v.Leaves, w.listener.describe("listener", n.disk.files))
-		if v.Running.ServerToken == 0 {
-			v.Store.Foreign = "an unknown token"
+		v.Rounds.Running, v.Leaves = s.describe(n.disk.files, &n.accepts), append(v.Leaves, w.listener.describe("listener", n.disk.files))
+		if v.Rounds.Running.ServerToken == 0 {
+			v.Rounds.Desired.OtherCluster = "an unknown token"
 		} else if !w.external {
 			answer := w.fromPeer(n, n.accepts.server)
-			v.Datastore = &rollout.Datastore{State: s.describe(answer.files, answer.passwd)}
+			v.Rounds.Datastore = &rollout.Datastore{State: s.describe(answer.files, answer.passwd)}
 		}
 	}
 	if w.pick(w.serves) == nil {
@@ -113,12 +116,12 @@ func (w *world) lookAtServer(n *node, s state, v *rollout.View) {
 		case !other.agent:
 			peer := rollout.Peer{Name: other.name, Report: other.report}
 			if !w.serves(other) {
-				peer.Ailment = "down"
+				peer.UnhealthyReason = "down"
 			}
 			v.Cluster.Peers = append(v.Cluster.Peers, peer)
 		// A Node stays Ready for longer than a restart takes.
-		case v.WatchesAgents(w.lock.Record) && (other.report == nil || other.report.Trust != v.Trust):
-			v.Cluster.Laggard = other.name
+		case v.WatchesAgents(w.lock.Record) && (other.report == nil || other.report.Trust != v.Rounds.Trust):
+			v.Cluster.OutdatedAgent = other.name
 		}
 	}
 }
@@ -128,17 +131,17 @@ func (w *world) install(n *node) bool {
 	s, peer := w.read(n), w.pick(w.serves)
 	switch {
 	case n.agent && peer != nil && peer.accepts.agent > 0 && peer.accepts.agent <= s.agent:
-		n.config = rollout.Config{AgentToken: peer.accepts.agent, Hash: peer.disk.files.hash}
+		n.config = rollout.TokenFiles{AgentToken: peer.accepts.agent, CAHash: peer.disk.files.hash}
 		return true
 	case n.agent:
 		return n.joined
 	case !n.joined:
 		r := w.lock.Round
 		if peer == nil || peer.accepts.server > s.server || peer.accepts.agent > s.agent ||
-			r != nil && r.Kind != rollout.Material && (r.Phase == rollout.Submitting || r.Phase == rollout.Saved && (peer.accepts.server != r.To.ServerToken || peer.accepts.agent < r.To.AgentToken)) {
+			r != nil && r.Kind != rollout.CAsAndKeys && (r.Phase == rollout.Submitting || r.Phase == rollout.Saved && (peer.accepts.server != r.To.ServerToken || peer.accepts.agent < r.To.AgentToken)) {
 			return false
 		}
-		n.config = rollout.Config{ServerToken: peer.accepts.server, AgentToken: peer.accepts.agent, Hash: peer.disk.files.hash}
+		n.config = rollout.TokenFiles{ServerToken: peer.accepts.server, AgentToken: peer.accepts.agent, CAHash: peer.disk.files.hash}
 		return w.pick(func(p *node) bool {
 			return w.serves(p) && (p.accepts.server != peer.accepts.server || p.accepts.agent != peer.accepts.agent || p.disk.files.trust != peer.disk.files.trust)
 		}) == nil
@@ -148,7 +151,7 @@ func (w *world) install(n *node) bool {
 		start.Stored = s.server
 	}
 	if n.disk.passwd = nil; peer != nil {
-		start.Record, n.config.Hash = &w.lock.Record, peer.disk.files.hash
+		start.Record, n.config.CAHash = &w.lock.Record, peer.disk.files.hash
 	}
 	var generation int
 	generation, n.memory = n.memory.ChoosePassword(start)
@@ -180,7 +183,7 @@ func (e *effects) step(do func() error) error {
 	return do()
 }
 
-func (e *effects) Tidy() error {
+func (e *effects) RestoreFiles() error {
 	return e.step(func() error {
 		if n := e.node; n.disk.passwd == nil {
 			n.disk.passwd = n.passwdAside
@@ -209,7 +212,7 @@ func (e *effects) Publish(_ context.Context, r rollout.Report) error {
 	return e.api(func() error { e.node.report = &r; return nil })
 }
 
-func (e *effects) Swap(_ context.Context, lock rollout.Lock) error {
+func (e *effects) SwapLock(_ context.Context, lock rollout.Lock) error {
 	return e.api(func() error {
 		if e.version != e.world.version {
 			return rollout.ErrRace
@@ -219,7 +222,7 @@ func (e *effects) Swap(_ context.Context, lock rollout.Lock) error {
 	})
 }
 
-func (e *effects) Configure(c rollout.Config) error {
+func (e *effects) Configure(c rollout.TokenFiles) error {
 	return e.step(func() error {
 		if s := e.store[e.node.seen]; c.ServerToken > s.server || c.AgentToken > s.agent {
 			return errors.New("no such generation")
@@ -232,10 +235,14 @@ func (e *effects) Configure(c rollout.Config) error {
 	})
 }
 
+func (*effects) ReplaceFiles(rollout.Replacement) error {
+	panic("k3s keeps these files in its datastore")
+}
+
 func (e *effects) Submit(_ context.Context, r rollout.Round) error {
 	return e.step(func() (err error) {
 		n := e.node
-		if !e.serves(n) || n.accepts.server != e.view.Running.ServerToken {
+		if !e.serves(n) || n.accepts.server != e.view.Rounds.Running.ServerToken {
 			return errors.New("not served")
 		}
 		steps := 3
@@ -250,7 +257,7 @@ func (e *effects) Submit(_ context.Context, r rollout.Round) error {
 		case r.Kind == rollout.AgentToken:
 			err = e.rotateCA(n, nil)
 		default:
-			err = e.rotateCA(n, interned[e.view.Store.Next.Material])
+			err = e.rotateCA(n, interned[e.view.Rounds.Desired.Next.KeysDigest])
 		}
 		e.note("%s submits %s in %d steps: %v", n.name, r.Kind, steps, err)
 		// The worst moment for an accident.
@@ -262,7 +269,7 @@ func (e *effects) Submit(_ context.Context, r rollout.Round) error {
 	})
 }
 
-func (e *effects) Prime(leaves []string) error {
+func (e *effects) PrepareRestart(leaves []string) error {
 	return e.step(func() error {
 		if n := e.node; !n.agent {
 			if n.disk.passwd != nil {
@@ -280,7 +287,7 @@ func (e *effects) Restart(context.Context) error {
 		if e.faulty && e.chance(0.05) {
 			return errors.New("the restart command failed")
 		}
-		if goal := n.memory.Attempt; !n.agent && goal != nil && goal.Goal != "expired" && e.view.Health == rollout.Ready {
+		if goal := n.memory.Attempt; !n.agent && goal != nil && goal.Cause != "expired" && e.view.Health == rollout.Ready {
 			if other := e.pick(func(p *node) bool { return p.planned && p != n && !p.follower }); other != nil {
 				e.fail("%s restarts while %s is restarting", n.name, other.name)
 			}

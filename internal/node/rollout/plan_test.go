@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/material"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 )
@@ -26,7 +26,7 @@ func walk(t *testing.T, from *files, to *stored) string {
 				}
 			}
 		}
-		from, rounds = p.set, append(rounds, map[bool]string{true: "!"}[p.step.Gated]+p.step.Summary)
+		from, rounds = p.set, append(rounds, map[bool]string{true: "!"}[p.step.WaitsForAllNodes]+p.step.Summary)
 	}
 	if from != to.set {
 		t.Errorf("%q does not end in the store's bytes", rounds)
@@ -61,7 +61,7 @@ func TestAStaleStoreNeverLeadsBack(t *testing.T) {
 	for _, history := range histories() {
 		for i, later := range history {
 			for _, earlier := range history[:i] {
-				if p := plan(later.set, earlier); p.step != nil || p.err != nil && !errors.Is(p.err, material.ErrForeign) {
+				if p := plan(later.set, earlier); p.step != nil || p.err != nil && !errors.Is(p.err, steps.ErrOtherCluster) {
 					t.Errorf("from serials %d and %d to %d and %d: %+v, %v", later.ca.Serial, later.keys.Serial, earlier.ca.Serial, earlier.keys.Serial, p.step != nil, p.err)
 				}
 			}
@@ -71,6 +71,6 @@ func TestAStaleStoreNeverLeadsBack(t *testing.T) {
 
 func TestExpiredRootsAreNotForced(t *testing.T) {
 	history := histories()[0]
-	_, err := material.Next(history[0].set.Set, history[3].ca, history[3].keys, time.Now().Add(25*pki.Year))
+	_, err := steps.Next(history[0].set.Set, history[3].ca, history[3].keys, time.Now().Add(25*pki.Year))
 	pkitest.WantError(t, err, "server CA", "rotate-ca would refuse")
 }

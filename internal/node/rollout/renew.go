@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// mark names a leaf in Memory.Stubborn. It changes on expiry, which earns the
+// mark names a leaf in Memory.NotRenewed. It changes on expiry, which earns the
 // leaf one more try.
 func (d *decider) mark(leaf Leaf) string {
 	if d.Now.After(leaf.NotAfter) {
@@ -14,7 +14,7 @@ func (d *decider) mark(leaf Leaf) string {
 	return leaf.ID
 }
 
-func (d *decider) stubborn(leaf Leaf) bool { return slices.Contains(d.Memory.Stubborn, d.mark(leaf)) }
+func (d *decider) stubborn(leaf Leaf) bool { return slices.Contains(d.Memory.NotRenewed, d.mark(leaf)) }
 
 // markStubborn notes the leaves that a restart kept, made so short that they
 // were due at once, or made under another CA. Another restart would do the same.
@@ -24,7 +24,7 @@ func (d *decider) markStubborn(a Attempt) {
 		// Only a server that sees no round knows that the CAs are not just changing.
 		bornSuperseded := a.Leaves != nil && leaf.Superseded && d.Cluster != nil && d.record.Round == nil
 		if (slices.Contains(a.Leaves, leaf.ID) || bornDue || bornSuperseded) && !d.stubborn(leaf) {
-			d.Memory.Stubborn = append(d.Memory.Stubborn, d.mark(leaf))
+			d.Memory.NotRenewed = append(d.Memory.NotRenewed, d.mark(leaf))
 		}
 	}
 }

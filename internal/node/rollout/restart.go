@@ -8,14 +8,14 @@ import (
 )
 
 // restart restarts the service without asking anyone.
-func (d *decider) restart(goal, reason string, config *Config) Decision {
-	if d.Hazard != "" {
-		return attention("%s, but %s", reason, d.Hazard)
+func (d *decider) restart(goal, reason string, config *TokenFiles) Decision {
+	if d.RestartBlocker != "" {
+		return attention("%s, but %s", reason, d.RestartBlocker)
 	}
 	if decision, held := d.heldBack(goal); held {
 		return decision
 	}
-	attempt := &Attempt{Goal: goal, At: d.Now, Boot: d.Boot}
+	attempt := &Attempt{Cause: goal, At: d.Now, StartID: d.StartID}
 	if slices.ContainsFunc(d.Leaves, d.due) {
 		// Those that are not due go too, or each would cost a restart of its own.
 		attempt.Leaves = d.renewable()
@@ -26,8 +26,8 @@ func (d *decider) restart(goal, reason string, config *Config) Decision {
 // heldBack reports whether goal failed too recently for another try. A failed
 // restart holds back all that can wait, or two goals would take turns without a pause.
 func (d *decider) heldBack(goal string) (Decision, bool) {
-	s := d.Memory.Setback
-	if s == nil || s.Goal != goal && (goal == expiredGoal || goal == reviveGoal || strings.HasPrefix(s.Goal, submitPrefix)) {
+	s := d.Memory.LastFailure
+	if s == nil || s.Cause != goal && (goal == expiredGoal || goal == reviveGoal || strings.HasPrefix(s.Cause, submitPrefix)) {
 		return Decision{}, false
 	}
 	next := s.At.Add(d.patience() << min(s.Count-1, 5))
@@ -35,7 +35,7 @@ func (d *decider) heldBack(goal string) (Decision, bool) {
 }
 
 // restartInTurn restarts a server under the lock, if the others can spare it.
-func (d *decider) restartInTurn(goal, reason string, config *Config) Decision {
+func (d *decider) restartInTurn(goal, reason string, config *TokenFiles) Decision {
 	decision := d.restart(goal, reason, config)
 	if decision.Verdict != Act {
 		return decision
@@ -55,8 +55,8 @@ func (d *decider) awaitTurn() (Decision, bool) {
 	begun := d.record.Round != nil && d.record.Round.Phase != Announced
 	for _, peer := range d.Cluster.Peers {
 		// A follower that restarted too early can only start once another has moved.
-		if peer.Ailment != "" && (!begun || d.Follower || peer.Report == nil || !peer.Report.Follower) {
-			return waiting("server %s is not healthy (%s); if it is gone for good, remove it from the cluster", peer.Name, peer.Ailment), true
+		if peer.UnhealthyReason != "" && (!begun || d.Follower || peer.Report == nil || !peer.Report.Follower) {
+			return waiting("server %s is not healthy (%s); if it is gone for good, remove it from the cluster", peer.Name, peer.UnhealthyReason), true
 		}
 	}
 	// A time in the future is another machine's clock.
@@ -90,7 +90,7 @@ func (d *decider) followUp() (Decision, bool) {
 	}
 	a := *d.Memory.Attempt
 	d.Memory.Attempt = &a
-	restarted := d.Boot != a.Boot
+	restarted := d.StartID != a.StartID
 	if restarted && d.Health == Ready {
 		return d.conclude(&a)
 	}
@@ -102,18 +102,18 @@ func (d *decider) followUp() (Decision, bool) {
 		limit = d.patience() // refused, perhaps for its password
 	}
 	if a.Error == "" && d.Now.Sub(a.At).Abs() < limit {
-		return working("the service is restarting: %s", cmp.Or(d.Ailment, "it has yet to stop")), true
+		return working("the service is restarting: %s", cmp.Or(d.UnhealthyReason, "it has yet to stop")), true
 	}
 	switch {
 	case !restarted && d.Health != Down:
 		d.Memory.Attempt = nil
 		if a.Issued || a.Error != "" {
-			d.Memory.fail(a.Goal, cmp.Or(a.Error, "the restart command succeeded, but the service did not restart"), d.Now)
+			d.Memory.fail(a.Cause, cmp.Or(a.Error, "the restart command succeeded, but the service did not restart"), d.Now)
 		}
-	case d.Memory.Setback == nil || d.Memory.Setback.At.Before(a.At):
+	case d.Memory.LastFailure == nil || d.Memory.LastFailure.At.Before(a.At):
 		// The attempt stays, as the service may yet come up by itself.
 		a.Error = cmp.Or(a.Error, "the service is not back "+limit.String()+" after its restart")
-		d.Memory.fail(a.Goal, a.Error, d.Now.Add(time.Nanosecond))
+		d.Memory.fail(a.Cause, a.Error, d.Now.Add(time.Nanosecond))
 	case restarted && d.Now.Sub(a.At) > d.Timeout:
 		d.markStubborn(a)
 	}
@@ -132,9 +132,9 @@ func (d *decider) conclude(a *Attempt) (Decision, bool) {
 		}
 	}
 	d.markStubborn(*a)
-	d.Memory.spend(a.Goal)
-	if d.Memory.Attempt = nil; d.Memory.Setback != nil && d.Memory.Setback.Goal == a.Goal {
-		d.Memory.Setback = nil
+	d.Memory.spend(a.Cause)
+	if d.Memory.Attempt = nil; d.Memory.LastFailure != nil && d.Memory.LastFailure.Cause == a.Cause {
+		d.Memory.LastFailure = nil
 	}
 	return Decision{}, false
 }
@@ -148,8 +148,8 @@ const (
 // revive helps a server that went down in the middle of a round. It is down
 // already, so it needs nobody's leave.
 func (d *decider) revive() Decision {
-	sick := attention("the service is not ready: %s", d.Ailment)
-	if s := d.Memory.Setback; s != nil && d.Memory.Attempt != nil {
+	sick := attention("the service is not ready: %s", d.UnhealthyReason)
+	if s := d.Memory.LastFailure; s != nil && d.Memory.Attempt != nil {
 		sick.Reason = s.Reason + "; " + sick.Reason
 	}
 	config := d.config()
@@ -168,7 +168,7 @@ func (d *decider) revive() Decision {
 		return sick
 	}
 	if d.Now.Sub(d.Memory.DownSince) < d.patience() {
-		return waiting("the service is down in the middle of a rotation: %s", d.Ailment)
+		return waiting("the service is down in the middle of a rotation: %s", d.UnhealthyReason)
 	}
 	decision := d.restart(reviveGoal, "the service is down in the middle of a rotation", config)
 	if decision.Verdict == Act {

@@ -11,7 +11,7 @@ func (d *decider) submit(r Round) Decision {
 	if decision, missing := d.awaitPrepared(r); missing && r.Submissions == 0 {
 		return decision // it has joined since the round began
 	}
-	loaded := r.Kind == Material && (d.Running == r.To || d.Datastore != nil && d.Datastore.State == r.To)
+	loaded := r.Kind == CAsAndKeys && (d.Running == r.To || d.Datastore != nil && d.Datastore.State == r.To)
 	if loaded || d.Memory.Submitted == r.submission() {
 		r.Phase, r.FailedOn, r.Failure = Saved, "", ""
 		if d.Memory.Submitted == r.submission() {
@@ -43,14 +43,14 @@ func (d *decider) submit(r Round) Decision {
 		return reload("agent/"+r.ID, "this server does not have the new agent token, which it must before it can save it")
 	case !d.fitToSave(r):
 		return reload("reload/"+r.submission(), "this server's disk differs from the datastore")
-	case r.Kind == Material && (d.Store.Next == nil || d.Store.Next.Material != r.To.Material):
+	case r.Kind == CAsAndKeys && (d.Store.Next == nil || d.Store.Next.KeysDigest != r.To.KeysDigest):
 		return d.abandon(r)
 	}
 
 	if decision, held := d.heldBack(r.submitGoal()); held {
 		return decision
 	}
-	if s, goal := d.Memory.Setback, "resolve/"+r.submission(); s != nil && s.Goal == r.submitGoal() && d.Disk.ServerToken != d.Running.ServerToken && !d.Memory.spent(goal) {
+	if s, goal := d.Memory.LastFailure, "resolve/"+r.submission(); s != nil && s.Cause == r.submitGoal() && d.Disk.ServerToken != d.Running.ServerToken && !d.Memory.spent(goal) {
 		// A call that failed halfway leaves the server unsure of its own
 		// password. Whichever one it starts with is the datastore's.
 		return d.restartInTurn(goal, "the server took the new token only in part ("+s.Reason+")", config)
@@ -70,10 +70,10 @@ func (d *decider) fitToSave(r Round) bool {
 		}
 	}
 	want := r.To
-	if r.Kind == Material {
+	if r.Kind == CAsAndKeys {
 		want = r.From
 	}
-	return disk == want && running == want && (d.Datastore == nil || !d.Datastore.Differs && d.Datastore.Material == want.Material)
+	return disk == want && running == want && (d.Datastore == nil || !d.Datastore.Differs && d.Datastore.KeysDigest == want.KeysDigest)
 }
 
 // abandon ends a round whose material can no longer be made, since the store
@@ -127,7 +127,7 @@ func (d *decider) follow(r Round) Decision {
 }
 
 func (s State) String() string {
-	return fmt.Sprintf("server token %d, agent token %d and material %s", s.ServerToken, s.AgentToken, s.Material)
+	return fmt.Sprintf("server token %d, agent token %d and material %s", s.ServerToken, s.AgentToken, s.KeysDigest)
 }
 
 // halting tells the other servers of a failure here, which stops them, and of its end.

@@ -21,8 +21,8 @@ type State struct {
 	// store does not have.
 	ServerToken int `json:"server_token"`
 	AgentToken  int `json:"agent_token"`
-	// Material is a digest of the CAs and service keys.
-	Material string `json:"material"`
+	// KeysDigest is a digest of the CAs and service keys.
+	KeysDigest string `json:"material"`
 }
 
 // Serials says how recent a reading of the store is.
@@ -45,8 +45,11 @@ type Kind string
 const (
 	ServerToken Kind = "server-token"
 	AgentToken  Kind = "agent-token"
-	Material    Kind = "material"
+	CAsAndKeys  Kind = "material"
 )
+
+// Kinds returns the kinds of round that this release can run.
+func Kinds() []Kind { return []Kind{ServerToken, AgentToken, CAsAndKeys} }
 
 // Phase is how far a round has come.
 type Phase string
@@ -66,8 +69,8 @@ type Round struct {
 	Summary string `json:"summary"`
 	From    State  `json:"from"`
 	To      State  `json:"to"`
-	// Hash is the K10 hash after the round.
-	Hash string `json:"hash"`
+	// CAHash is the K10 hash after the round.
+	CAHash string `json:"hash"`
 	// Submissions counts the calls that may have changed the datastore.
 	Submissions int `json:"submissions,omitempty"`
 	// SavedBy is the server whose disk was saved.
@@ -108,8 +111,8 @@ type Lock struct {
 type Report struct {
 	// Running is zero on a node that has no store.
 	Running State `json:"running,omitzero"`
-	// Other is a digest of the bootstrap data that no round changes.
-	Other string `json:"other,omitempty"`
+	// OtherDigest is a digest of the bootstrap data that no round changes.
+	OtherDigest string `json:"other,omitempty"`
 	// Trust is a digest of the server and client bundles. It is empty while the
 	// node still uses a certificate from an earlier CA.
 	Trust string `json:"trust,omitempty"`
@@ -122,6 +125,6 @@ type Report struct {
 	// Follower marks a server that can only start from a peer, and so goes last.
 	Follower bool `json:"follower,omitempty"`
 	// Holds is what a server with [Files] runs, and Serials what it has read.
-	Holds   Holding `json:"holds,omitzero"`
+	Holds   Digests `json:"holds,omitzero"`
 	Serials Serials `json:"serials,omitzero"`
 }

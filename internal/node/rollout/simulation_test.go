@@ -79,7 +79,7 @@ func newWorld(seed int) *world {
 		n.joins, n.hooked, n.follower = i > 0 || w.chance(0.5), hooked, i == 4 && !w.external && !n.agent
 		n.disk, n.copy, n.accepts, n.savesWith, n.tokenFile = w.datastore.bootstrap, w.datastore, *w.datastore.passwd, 1, 1
 		n.joined, n.registered, n.running, n.checked, n.leaf = true, true, true, true, w.issue(first.set)
-		if n.config = (rollout.Config{ServerToken: 1, AgentToken: agent, Hash: first.set.hash}); n.agent {
+		if n.config = (rollout.TokenFiles{ServerToken: 1, AgentToken: agent, CAHash: first.set.hash}); n.agent {
 			n.config.ServerToken = 0
 		}
 	}
@@ -171,7 +171,7 @@ func (w *world) supervise(n *node) {
 		}
 		err = w.start(n)
 	}
-	w.note("%s starts with %+v (checked %t): %v", n.name, rollout.Config{ServerToken: n.config.ServerToken, AgentToken: n.config.AgentToken}, n.checked, err)
+	w.note("%s starts with %+v (checked %t): %v", n.name, rollout.TokenFiles{ServerToken: n.config.ServerToken, AgentToken: n.config.AgentToken}, n.checked, err)
 }
 
 func (w *world) tickWithout(n *node) {
@@ -232,7 +232,7 @@ func (w *world) unsettled() *node {
 	s := w.store[len(w.store)-1]
 	return w.pick(func(n *node) bool {
 		return !n.running || !n.checked || n.seen != len(w.store)-1 || n.verdict.Verdict != rollout.Settled || w.lock.Round != nil || w.lock.Holder != "" ||
-			n.accepts.agent != s.agent || n.disk.files.trust != s.set.trust || w.now.After(n.leaf.expiry) || n.config.Hash != s.set.hash ||
+			n.accepts.agent != s.agent || n.disk.files.trust != s.set.trust || w.now.After(n.leaf.expiry) || n.config.CAHash != s.set.hash ||
 			!n.agent && (n.accepts.server != s.server || n.disk.files != s.set || !w.listener.issuer.certs[0].Equal(s.set.certs[0]))
 	})
 }

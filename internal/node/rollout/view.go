@@ -9,40 +9,68 @@ import (
 type View struct {
 	Policy
 
-	Now    time.Time
-	Name   string
-	Agent  bool
-	Memory Memory
+	Now     time.Time
+	Name    string
+	IsAgent bool
+	Memory  Memory
 
 	Health Health
-	// Ailment says why Health is not Ready.
-	Ailment string
-	// Boot changes whenever the service starts.
-	Boot   string
-	Leaves []Leaf
-	// Hazard says why a restart would do harm or no good, if it would.
-	Hazard string
+	// UnhealthyReason says why Health is not Ready.
+	UnhealthyReason string
+	// StartID changes whenever the service starts.
+	StartID string
+	Leaves  []Leaf
+	// RestartBlocker says why a restart would do harm or no good, if it would.
+	RestartBlocker string
 
-	// Store is nil on a node that has none, or cannot read it.
-	Store *Goal
-	// Files takes the place of Store where there is no shared copy in a datastore.
-	Files *Files
-	// Running is what a Ready server accepts and uses. Disk is what it would save.
-	Running, Disk State
-	// Hash is the K10 hash of the CA on disk.
-	Hash string
-	// Other, Trust and Follower are as in Report.
-	Other, Trust string
-	Follower     bool
-	// Configured is what the token files hold. It is zero if there are none.
-	Configured Config
-	// Datastore is nil unless a server can be asked what it holds.
-	Datastore *Datastore
-
+	// NeedsUpgrade says which Lease has a newer format than this program knows, if any.
+	NeedsUpgrade string
 	// Cluster is nil on an agent, and if no API server answers.
 	Cluster *Cluster
-	// Offer is nil on a server, and on an agent that had no reason to ask.
-	Offer *Offer
+
+	// At most one of these is set. With none, the node only renews.
+	Rounds *Rounds
+	Agent  *Agent
+	Files  *Files
+}
+
+// Rounds is what a server knows whose cluster rotates in rounds.
+type Rounds struct {
+	// Desired is nil on a node that has no store, or cannot read it.
+	Desired *Desired
+	// Running is what a Ready server accepts and uses. Disk is what it would save.
+	Running, Disk State
+	// CAHash is the K10 hash of the CA on disk.
+	CAHash string
+	// OtherDigest, Trust and Follower are as in Report.
+	OtherDigest, Trust string
+	Follower           bool
+	// Configured is what the token files hold. It is zero if there are none.
+	Configured TokenFiles
+	// Datastore is nil unless a server can be asked what it holds.
+	Datastore *Datastore
+}
+
+// Agent is what an agent of such a cluster knows.
+type Agent struct {
+	// Desired is nil on a node that has no store, or cannot read it.
+	Desired       *AgentDesired
+	Trust, CAHash string
+	Configured    TokenFiles
+	// Accepted is nil if the agent had no reason to ask.
+	Accepted *Accepted
+}
+
+// AgentDesired is what the store asks of an agent.
+type AgentDesired struct {
+	AgentToken int
+	// OtherCAs is set if the store has other CAs than the agent.
+	OtherCAs bool
+}
+
+// Replacement asks for files that [Files] offers.
+type Replacement struct {
+	Tokens, CAs, Keys bool
 }
 
 // Policy is the operator's settings.
@@ -84,8 +112,8 @@ type Leaf struct {
 	Optional bool
 }
 
-// Goal is what the store asks of this node.
-type Goal struct {
+// Desired is what the store asks of this node.
+type Desired struct {
 	Serials
 
 	Lineage string
@@ -93,28 +121,26 @@ type Goal struct {
 	Next *Step
 	// Refusal says why the material cannot be taken any further.
 	Refusal string
-	// Foreign says why this does not look like the store's cluster.
-	Foreign string
-	// Obstacles says why this server cannot take part in a kind of round.
-	Obstacles map[Kind]string
+	// OtherCluster says why this does not look like the store's cluster.
+	OtherCluster string
+	// RoundBlockers says why this server cannot take part in a kind of round.
+	RoundBlockers map[Kind]string
 }
 
 // Step is a change of CAs or service keys.
 type Step struct {
-	Material, Hash, Summary string
-	// Gated is set if every node must have caught up first.
-	Gated bool
+	KeysDigest, CAHash, Summary string
+	// WaitsForAllNodes is set if every node must have caught up first.
+	WaitsForAllNodes bool
 }
 
-// Config is what the token files hold, passwords going by their generation.
-type Config struct {
+// TokenFiles is what the token files hold, passwords going by their generation.
+type TokenFiles struct {
 	// ServerToken is Unknown for a password that the store does not have.
 	ServerToken int
 	// AgentToken is 0 to leave that to the operator's configuration.
 	AgentToken int
-	Hash       string
-	// CAs and Keys ask for the files that [Files] offers.
-	CAs, Keys bool
+	CAHash     string
 }
 
 // Unknown stands for a generation that the store does not have.
@@ -133,50 +159,51 @@ type Datastore struct {
 type Cluster struct {
 	Lock  Lock
 	Peers []Peer
-	// Laggard names a Ready agent that has published neither this server's Trust nor the store's.
+	// OutdatedAgent names a Ready agent that has published neither this server's Trust nor the store's.
 	// It is looked for only if [View.WatchesAgents].
-	Laggard string
+	OutdatedAgent string
 }
 
 // Peer is another server.
 type Peer struct {
 	Name string
-	// Ailment is empty if it is healthy.
-	Ailment string
+	// UnhealthyReason is empty if it is healthy.
+	UnhealthyReason string
 	// Report is nil if it has never run sync.
 	Report *Report
 }
 
-// Offer is what the servers offer an agent.
-type Offer struct {
-	// Doubt says why they cannot be followed yet: they differ, or do not answer.
-	Doubt string
+// Accepted is what the servers offer an agent.
+type Accepted struct {
+	// NotYet says why they cannot be followed yet: they differ, or do not answer.
+	NotYet string
 	// Refused is set if a server accepts no password that this agent knows.
 	Refused bool
-	Config  Config
+	Tokens  TokenFiles
 	Trust   string
 }
 
-// WatchesAgents reports whether the decision can depend on [Cluster.Laggard],
+// WatchesAgents reports whether the decision can depend on [Cluster.OutdatedAgent],
 // which is costly to find in a large cluster.
-func (v View) WatchesAgents(record Record) bool {
+func (view View) WatchesAgents(record Record) bool {
+	v := newDecider(view)
 	if v.Store == nil || v.Health != Ready {
 		return false
 	}
-	gated := v.Store.Next != nil && v.Store.Next.Gated
+	gated := v.Store.Next != nil && v.Store.Next.WaitsForAllNodes
 	if record.Round != nil {
 		return gated && record.Round.Phase == Announced
 	}
-	return record.Settled != v.Running.Material || gated && (v.Grace == 0 || !v.Now.Before(record.SettledAt.Add(v.Grace)))
+	return record.Settled != v.Running.KeysDigest || gated && (v.Grace == 0 || !v.Now.Before(record.SettledAt.Add(v.Grace)))
 }
 
-// NeedsOffer reports whether an agent's decision can depend on [View.Offer].
+// NeedsAccepted reports whether an agent's decision can depend on [Agent.Accepted].
 // An idle agent leaves the servers alone.
-func (v View) NeedsOffer() bool {
-	d := decider{View: v}
-	if slices.ContainsFunc(v.Leaves, d.due) {
+func (view View) NeedsAccepted() bool {
+	v := newDecider(view)
+	if slices.ContainsFunc(v.Leaves, v.due) {
 		return true
 	}
-	return v.Store != nil && (v.Store.Next != nil || v.Configured.AgentToken != v.Store.AgentToken || v.Configured.Hash != v.Hash ||
+	return v.Store != nil && (v.Store.Next != nil || v.Configured.AgentToken != v.Store.AgentToken || v.Configured.CAHash != v.CAHash ||
 		v.Memory.Outdated != nil || v.Health != Ready)
 }

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
@@ -49,15 +48,6 @@ type Client struct {
 	URL     string
 	program string
 	http    *http.Client
-}
-
-// ParseURL checks the address of a server and returns it without a trailing slash.
-func ParseURL(text string) (string, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery+u.Fragment != "" || u.Path != "" && u.Path != "/" {
-		return "", errors.New("a server's address has the form https://HOST:PORT, with no user, path or query")
-	}
-	return "https://" + u.Host, nil
 }
 
 // New returns a client for program ("k3s" or "rke2") that trusts only roots.

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/window"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// syncFlags are the flags that decide what sync does, and so what status says.
+type syncFlags struct {
+	flags *pflag.FlagSet
+
+	// options lacks what renewBetween and window have to be parsed for.
+	options      node.SyncOptions
+	renewBetween string
+	window       string
+}
+
+func (s *syncFlags) addTo(cmd *cobra.Command) {
+	s.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
+	addDuration(s.flags, &s.options.Interval, "interval", records.DefaultInterval, "the time between two readings of the store")
+	s.flags.StringVar(&s.renewBetween, "renew-between", "50,80", "renew each certificate between these `percentages` of its life")
+	s.flags.StringVar(&s.window, "maintenance-window", "", "restart only in this `window`, such as \"Sat,Sun 02:00-05:00 UTC\"")
+	addDuration(s.flags, &s.options.Grace, "grace", 24*time.Hour, "how long old CAs and keys stay trusted once every node runs the new ones")
+	addDuration(s.flags, &s.options.Pause, "pause", 30*time.Second, "the time between two servers' restarts")
+	addDuration(s.flags, &s.options.Restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
+	addRestartFlags(s.flags, &s.options.Restarter)
+	cmd.Flags().AddFlagSet(s.flags)
+}
+
+// given returns the flags that are not at their defaults.
+func (s *syncFlags) given() map[string]string {
+	given := map[string]string{}
+	s.flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			given[flag.Name] = flag.Value.String()
+		}
+	})
+	return given
+}
+
+// inherit takes the flags that were not given from the node's `sync --watch`.
+func (s *syncFlags) inherit(target node.Target) error {
+	recorded, err := target.RecordedFlags()
+	if err != nil {
+		return err
+	}
+	for name, value := range recorded {
+		flag := s.flags.Lookup(name)
+		if flag == nil || flag.Changed {
+			continue
+		}
+		if err := flag.Value.Set(value); err != nil {
+			return fmt.Errorf("--%s in %s: %w", name, state.JournalPath, err)
+		}
+	}
+	return nil
+}
+
+func (s *syncFlags) parse() (node.SyncOptions, error) {
+	options := s.options
+	options.Now = time.Now
+	if options.Interval <= 0 || options.Restarter.Timeout <= 0 {
+		return options, node.Usagef("--interval and --restart-timeout must be above zero")
+	}
+	var err error
+	if options.Renewal, err = parseRenewal(s.renewBetween); err != nil {
+		return options, err
+	}
+	if options.Window, err = window.Parse(s.window); err != nil {
+		return options, node.Usagef("--maintenance-window: %w", err)
+	}
+	return options, nil
+}
+
+func parseRenewal(text string) (pki.RenewalWindow, error) {
+	var renewal pki.RenewalWindow
+	var rest string
+	numbers := strings.NewReplacer("%", "", ",", " ", "-", " ").Replace(text)
+	if count, _ := fmt.Sscan(numbers, &renewal.From, &renewal.To, &rest); count != 2 {
+		return renewal, node.Usagef("--renew-between takes two percentages, such as 50,80")
+	}
+	if err := renewal.Validate(); err != nil {
+		return renewal, node.Usagef("--renew-between: %w", err)
+	}
+	return renewal, nil
+}

@@ -1,0 +1,95 @@
+// Package k3snode is the node program's Driver for k3s, and for RKE2 and k3os,
+// which run the same code.
+package k3snode
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
+)
+
+// Driver implements node.Driver for one of the three distributions.
+type Driver struct{ Distribution identity.Distribution }
+
+var (
+	_ node.OfflinePlanner = Driver{}
+	_ node.Founder        = Driver{}
+	_ node.ExportChecker  = Driver{}
+)
+
+// DataDirs also takes the server directory, or its tls directory, for the data directory.
+func (d Driver) DataDirs(h host.Host, given string) ([]string, error) {
+	switch {
+	case path.Base(given) == "server":
+		return []string{given, path.Dir(given)}, nil
+	case strings.HasSuffix(given, "/server/tls"):
+		return []string{given, path.Dir(path.Dir(given))}, nil
+	case given != "":
+		return []string{given}, nil
+	}
+	var dirs []string
+	for _, isServer := range []bool{true, false} {
+		config, err := k3s.LoadConfig(h.Disk, d.Distribution, isServer, "")
+		if err != nil {
+			return nil, err
+		}
+		dirs = append(dirs, config.DataDir)
+	}
+	return dirs, nil
+}
+
+// Identify tells RKE2 and k3os from k3s, whose layout they share.
+func (d Driver) Identify(h host.Host, dir string) (identity.Distribution, bool) {
+	layout := k3s.NewLayout(d.Distribution, dir)
+	if !h.Exists(layout.TLS("")) && !layout.AgentHasJoined(h.Disk) {
+		return "", false
+	}
+	passwd, _ := h.Read(layout.Server(supervisor.Passwd)) // only a hint
+	looksLikeRKE2 := path.Base(dir) == "rke2" || strings.Contains(passwd, ",rke2:") || h.Exists(layout.Agent("client-rke2-controller.crt"))
+	switch {
+	case d.Distribution != identity.K3s:
+		return d.Distribution, true
+	case looksLikeRKE2:
+		return identity.RKE2, true
+	case h.Exists("/k3os/system"):
+		return identity.K3os, true
+	}
+	return identity.K3s, true
+}
+
+// Open finds the node's role on disk if install has recorded none.
+func (Driver) Open(sync node.Sync) (loop.Node, error) {
+	machine, err := Open(sync.Host, sync.Profile, sync.Hostname)
+	if err != nil {
+		return nil, err
+	}
+	profile := machine.profile
+	source, err := sync.Poller(profile.Role)
+	if err != nil {
+		return nil, err
+	}
+	return &syncer.Syncer{
+		Settings: sync.Settings,
+		Host:     sync.Host,
+		Source:   source,
+		Open:     func() (syncer.Machine, error) { return Open(sync.Host, profile, sync.Hostname) },
+	}, nil
+}
+
+// CheckExport refuses the server directory of a server that has run.
+func (d Driver) CheckExport(dir string) error {
+	dataDir := host.New(filepath.Dir(dir))
+	if filepath.Base(dir) == "server" && k3s.NewLayout(d.Distribution, "/").ServerHasRun(dataDir.Disk) {
+		return fmt.Errorf("%s belongs to a server that has run, and replacing its files would stop it; export to an empty directory", dir)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package k3snode
+
+import (
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/image"
+)
+
+// Leftovers implements node.Driver.
+func (d Driver) Leftovers(disk distro.Disk) image.Signs {
+	signs := image.Signs{
+		DataDirs: []string{k3s.NewLayout(d.Distribution, "").DataDir},
+		DataDirMarkers: []string{
+			"server/tls/server-ca.key", "server/cred/passwd", "server/db/state.db", "server/db/etcd", "server/node-token",
+			"agent/client-kubelet.key",
+		},
+		Datastores: []string{"server/db"},
+		Programs:   []*regexp.Regexp{regexp.MustCompile(`^(data|agent/(containerd|images)|server/static)/`)},
+		Paths:      []image.Sign{image.Pattern("node password", `/etc/rancher/node/password$`)},
+		DataPaths: []image.Sign{
+			image.Pattern("token", `^server/(node-|agent-)?token$`),
+			image.Pattern("tokens", `^server/cred/passwd$`),
+			image.Pattern("node password", `^server/cred/node-passwd$|^agent/node-password\.txt$`),
+			image.Pattern("encryption key", `^server/cred/(ipsec\.psk|encryption-config\.json)$`),
+			// An agent that has this counts as joined.
+			image.Pattern("node certificate", `^agent/client-kubelet\.crt$`),
+		},
+		Places: []*regexp.Regexp{
+			regexp.MustCompile(`^/(etc/rancher|var/lib/rancher/k3os)/|^/k3os/system/config\.yaml$`),
+			regexp.MustCompile(`/((server|client|request-header|peer)-ca|service\.current)\.key$`),
+		},
+		// These find an item of k3os's k3s_args, whose value may be on the next line.
+		Content: []image.Sign{
+			image.PasswordIn(`(?m)^[^#\n]*--datastore-endpoint["']?(\s*\n)?.*`),
+			image.Pattern("S3 credential", `(?m)^[^#\n]*--etcd-s3-(secret-key|session-token)["'=,\s-]+[\w+/]`),
+		},
+		Unmistakable: []image.Sign{image.Pattern("token", `K10[0-9a-f]{64}::[\w.-]+`)},
+	}
+	for _, isServer := range []bool{true, false} {
+		config, err := k3s.LoadConfig(disk, d.Distribution, isServer, "")
+		if err != nil {
+			configDir := path.Dir(k3s.NewLayout(d.Distribution, "").ConfigFile)
+			signs.Findings = append(signs.Findings, image.Finding{Path: configDir, What: "not checked: " + err.Error()})
+			continue
+		}
+		signs.DataDirs = append(signs.DataDirs, config.DataDir)
+		signs.Findings = append(signs.Findings, secretsIn(disk, config)...)
+	}
+	return signs
+}
+
+// secretsIn names the files that give the service a secret, wherever they are.
+func secretsIn(disk distro.Disk, config k3s.Config) []image.Finding {
+	var findings []image.Finding
+	for _, flag := range slices.Concat(k3s.TokenFlags, k3s.CredentialFlags) {
+		for _, setting := range config.SetElsewhere(flag.Name) {
+			if setting.Value != "" {
+				findings = append(findings, image.Finding{Path: setting.File, What: flag.What + ", set as " + flag.Name})
+			}
+		}
+		for _, setting := range config.SetElsewhere(flag.Name + "-file") {
+			info, err := disk.Stat(setting.Value)
+			if err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+				findings = append(findings, image.Finding{Path: path.Join("/", setting.Value), What: flag.What})
+			}
+		}
+	}
+	for _, setting := range config.SetElsewhere("datastore-endpoint") {
+		if distro.HoldsPassword(setting.Value) {
+			findings = append(findings, image.Finding{Path: setting.File, What: "datastore password"})
+		}
+	}
+	return findings
+}

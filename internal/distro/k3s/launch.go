@@ -1,0 +1,98 @@
+package k3s
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+)
+
+func (l Layout) launch() distro.Launch {
+	launch := distro.Launch{
+		ElectsFounder: true,
+		ConfigFile:    l.ConfigFile + ".d/50-user-data.yaml",
+		CheckConfig:   checkLaunchConfig,
+		Warnings:      l.launchWarnings,
+	}
+	if l.Distribution == identity.K3os {
+		launch.OwnFormat = "k3os"
+	}
+	return launch
+}
+
+// checkLaunchConfig refuses a configuration that would put a secret into user
+// data, or that sets what k3spki does.
+func checkLaunchConfig(node distro.LaunchSettings) error {
+	var settings map[string]any
+	isText := utf8.ValidString(node.Config) && !strings.ContainsRune(node.Config, 0)
+	if !isText || yaml.Unmarshal([]byte(node.Config), &settings) != nil {
+		return errors.New("it is not a YAML map of flags; make it with yamlencode()")
+	}
+	sets := func(name string) bool {
+		_, found := settings[name]
+		return found
+	}
+	for _, name := range []string{"token", "agent-token", "token-file", "agent-token-file"} {
+		if sets(name) {
+			return fmt.Errorf("it sets %s, but k3spki configures the tokens; take that out", name)
+		}
+	}
+	if distro.HoldsPassword(fmt.Sprint(settings["datastore-endpoint"])) {
+		return errExposed("datastore-endpoint")
+	}
+	for _, flag := range CredentialFlags {
+		if sets(flag.Name) {
+			return errExposed(flag.Name)
+		}
+	}
+	for _, name := range []string{"server", "cluster-init"} {
+		if node.ElectFounder && sets(name) {
+			return fmt.Errorf("it sets %s, which the election decides; take that out", name)
+		}
+	}
+	if node.JoinURL != "" && sets("server") {
+		return errors.New("it sets server, which join_url would override; take that out")
+	}
+	return nil
+}
+
+func errExposed(flag string) error {
+	return fmt.Errorf("its %s holds a secret, and anyone who may describe an instance can read user data; have the node fetch that itself", flag)
+}
+
+func (l Layout) launchWarnings(node distro.LaunchSettings) []identity.Notice {
+	var notices []identity.Notice
+	join, err := url.Parse(node.JoinURL)
+	if err == nil && l.Distribution == identity.RKE2 && join.Port() == "6443" {
+		notices = append(notices, identity.Notice{
+			Title:  "RKE2 is joined on port 9345",
+			Detail: "join_url has port 6443, which is the Kubernetes API's. Unless a load balancer forwards it to 9345, no node can join there; use port 9345.",
+		})
+	}
+	var config struct {
+		ClusterInit bool   `yaml:"cluster-init"`
+		Datastore   string `yaml:"datastore-endpoint"`
+	}
+	if yaml.Unmarshal([]byte(node.Config), &config) != nil {
+		return notices
+	}
+	if config.Datastore != "" && node.ElectFounder {
+		notices = append(notices, identity.Notice{
+			Title:  "An external datastore needs no founder",
+			Detail: "config sets datastore-endpoint, so these servers hold no election. Leave elect_founder out, and their policy allows no write to the store.",
+		})
+	}
+	if config.ClusterInit && node.JoinURL != "" {
+		notices = append(notices, identity.Notice{
+			Title:  "These servers do not found a cluster",
+			Detail: "With join_url, a server waits for a cluster to join although config sets cluster-init. To have one of them found it, set elect_founder in place of cluster-init.",
+		})
+	}
+	return notices
+}

@@ -1,0 +1,50 @@
+package k3s
+
+import (
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+)
+
+const tlsDir = "server/tls"
+
+// CAFiles names the files of the five CAs, relative to the tls directory.
+var CAFiles = map[identity.Purpose]distro.Pair{
+	identity.PurposeServer:        distro.PairNamed("server-ca"),
+	identity.PurposeClient:        distro.PairNamed("client-ca"),
+	identity.PurposeRequestHeader: distro.PairNamed("request-header-ca"),
+	identity.PurposeEtcdServer:    distro.PairNamed("etcd/server-ca"),
+	identity.PurposeEtcdPeer:      distro.PairNamed("etcd/peer-ca"),
+}
+
+// The key files beside the CAs.
+const (
+	ServiceKey        = "service.key"
+	ServingKubeletKey = "serving-kubelet.key"
+	ClientKubeletKey  = "client-kubelet.key"
+)
+
+// Spec describes k3s, RKE2 or k3os.
+func Spec(d identity.Distribution) distro.Spec {
+	layout := NewLayout(d, "")
+	return distro.Spec{
+		DataDir:        layout.DataDir,
+		TLSDir:         tlsDir,
+		CAFiles:        CAFiles,
+		KeyMode:        distro.PrivateMode,
+		SigningKeyFile: ServiceKey,
+		KeyFiles:       keyFiles,
+		Services: map[identity.Role]string{
+			identity.RoleServer: layout.Service(true),
+			identity.RoleAgent:  layout.Service(false),
+		},
+		Launch: layout.launch(),
+	}
+}
+
+func keyFiles(keys *identity.ServiceKeys) ([]distro.File, error) {
+	return []distro.File{
+		{Path: ServiceKey, Content: keys.ServiceKey, Mode: distro.PrivateMode},
+		{Path: ServingKubeletKey, Content: keys.ServingKubeletKey, Mode: distro.PrivateMode},
+		{Path: ClientKubeletKey, Content: keys.ClientKubeletKey, Mode: distro.PrivateMode},
+	}, nil
+}

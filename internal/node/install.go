@@ -1,0 +1,234 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
+)
+
+// InstallOptions are the flags of install that are not recorded.
+type InstallOptions struct {
+	// TokenGeneration picks an earlier server password, to restore a snapshot. 0 is the current one.
+	TokenGeneration int
+	// NewLineage accepts records that were made anew since the last install.
+	NewLineage bool
+	// FounderTerm is how long this server gets to come up, if it is elected to found the cluster.
+	FounderTerm time.Duration
+	// Timeout bounds all waiting.
+	Timeout time.Duration
+	DryRun  bool
+	Now     func() time.Time
+}
+
+// Install is the node that a Driver is to install.
+type Install struct {
+	InstallOptions
+
+	Host   host.Host
+	Ledger *ledger.Ledger
+	Log    *slog.Logger
+	// Profile is the recorded one, with what was asked for now laid over it.
+	Profile state.Profile
+	// Founds is set once this server has been elected to found the cluster.
+	Founds bool
+}
+
+// IsServer reports whether the node is a Kubernetes server.
+func (in Install) IsServer() bool { return in.Profile.Role == identity.RoleServer }
+
+// Fetcher returns one that reads the records again, and accepts none older than stored.
+func (in Install) Fetcher(stored records.Records) records.Fetcher {
+	return records.Fetcher{Ledger: in.Ledger, Seen: stored.Seen, Log: in.Log}
+}
+
+// Plan is what install is to do to a node.
+type Plan struct {
+	// Remove has files that could stop the service's start. They go first.
+	Remove []string
+	// Files are written all or nothing, in their order.
+	Files []host.File
+	// Profile is recorded with the files.
+	Profile state.Profile
+	// Finish, if set, comes last. It writes the files in Finishing by itself.
+	Finish    func(context.Context) error
+	Finishing []host.File
+}
+
+// JoinedTimeout is how long a node that can start without an answer waits for one.
+const JoinedTimeout = 10 * time.Second
+
+// Install gives the node its share of the cluster's identity, before its service
+// starts. It returns the files that changed, or would in a dry run; a second run
+// changes nothing. configure lays further flags over the node's profile.
+func (t Target) Install(ctx context.Context, options InstallOptions, configure func(*state.Profile) error) ([]host.File, error) {
+	profile, err := t.Profile()
+	if err != nil && !errors.Is(err, versioned.ErrNewer) {
+		return nil, err
+	}
+	in := Install{InstallOptions: options, Host: t.Host, Log: t.Log, Profile: profile}
+	if newer := state.CheckFormats(t.Host, cmp.Or(t.Role, profile.Role)); newer != nil {
+		return t.startAfterDowngrade(ctx, in, newer)
+	}
+	if in.Ledger, err = t.openLedger(ctx, profile.Source); err != nil {
+		return nil, err
+	}
+	if in.Profile.Role, err = t.chooseRole(profile.Role); err != nil {
+		return nil, err
+	}
+	if err := configure(&in.Profile); err != nil {
+		return nil, err
+	}
+	if err := in.checkElection(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, in.Timeout)
+	defer cancel()
+	plan, err := t.Drivers.plan(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	return in.apply(ctx, plan)
+}
+
+func (t Target) chooseRole(recorded identity.Role) (identity.Role, error) {
+	if recorded == identity.RoleServer && t.Role == identity.RoleAgent {
+		return "", fmt.Errorf("this node was installed as a server, and as an agent would keep the cluster's keys; use a fresh machine, or delete what `k3spki check-image` names and %s",
+			t.Host.Path(state.ProfilePath))
+	}
+	role := cmp.Or(t.Role, recorded)
+	if role == "" {
+		return "", Usagef("the node's role is not known; give --role, one of %v", identity.Roles())
+	}
+	return role, nil
+}
+
+// startAfterDowngrade lets a node start that a later release has installed. That
+// release's own files may mean something else now, so they are left alone.
+func (t Target) startAfterDowngrade(ctx context.Context, in Install, newer error) ([]host.File, error) {
+	joined := t.Drivers.hasJoined(in)
+	_, notFound := t.detect("", in.Profile.DataDir)
+	if !joined && notFound != nil {
+		return nil, newer
+	}
+	t.Log.Warn("this node starts with what it has", "reason", newer)
+	if !joined {
+		return nil, nil
+	}
+	plan, err := t.Drivers.planOffline(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	return in.apply(ctx, plan)
+}
+
+func (d Drivers) plan(ctx context.Context, in Install) (Plan, error) {
+	founderSecret := d.prefetchFounder(ctx, in)
+	stored, reached, err := d.fetch(ctx, in)
+	if err != nil {
+		return Plan{}, err
+	}
+	if !reached {
+		return d.planOffline(ctx, in)
+	}
+	in.Profile.Distribution = stored.Trust.Distribution
+	if in.Founds, err = d.elect(ctx, in, stored, founderSecret); err != nil {
+		return Plan{}, err
+	}
+	if err := stored.Trust.CheckClock(in.Now()); err != nil {
+		if !d.hasJoined(in) {
+			return Plan{}, err
+		}
+		in.Log.Warn("the stored CAs are not valid now", "reason", err)
+	}
+	plan, err := d[in.Profile.Distribution].Plan(ctx, in, stored)
+	if err != nil {
+		return Plan{}, err
+	}
+	profile, err := plan.Profile.File(in.Host)
+	plan.Files = append(plan.Files, profile)
+	return plan, err
+}
+
+func (d Drivers) planOffline(ctx context.Context, in Install) (Plan, error) {
+	if planner, ok := d[in.Profile.Distribution].(OfflinePlanner); ok {
+		return planner.PlanOffline(ctx, in)
+	}
+	return Plan{}, nil
+}
+
+// hasJoined reports whether the node was installed for this cluster and has run since.
+func (d Drivers) hasJoined(in Install) bool {
+	driver, known := d[in.Profile.Distribution]
+	return known && in.Profile.Installed() && driver.HasJoined(in)
+}
+
+// fetch reads the node's records. If the store fails a node that has joined,
+// that is no error: the store's outage must not become the cluster's.
+func (d Drivers) fetch(ctx context.Context, in Install) (stored records.Records, reached bool, err error) {
+	needsStore := in.TokenGeneration != 0 || in.NewLineage || in.HoldsClaim() || !d.hasJoined(in)
+	if !needsStore {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, JoinedTimeout)
+		defer cancel()
+	}
+	fetcher := records.Fetcher{Ledger: in.Ledger, Seen: in.Profile.Seen, NewLineage: in.NewLineage, Log: in.Log, Check: in.checkRole}
+	stored, err = fetcher.Await(ctx, in.Profile.Reads()...)
+	switch {
+	case err == nil:
+		return stored, true, nil
+	case !needsStore:
+		in.Log.Warn("the store cannot be used, so this node starts with what it has", "reason", err)
+		return stored, false, nil
+	case errors.Is(err, store.ErrUnavailable), errors.Is(err, context.DeadlineExceeded):
+		return stored, false, fmt.Errorf("%w; nothing was written, and --timeout sets how long to wait", err)
+	}
+	return stored, false, err
+}
+
+// checkRole fails if the cluster's distribution has no such role as this node's.
+func (in Install) checkRole(trust *identity.Trust) error {
+	if slices.Contains(trust.Distribution.Roles(), in.Profile.Role) {
+		return nil
+	}
+	return fmt.Errorf("cluster %q runs %s, which has no role %q; etcd and etcd-client are for a cluster with distribution = \"etcd\", and server and agent for the others",
+		in.Profile.Cluster, trust.Distribution, in.Profile.Role)
+}
+
+// apply returns the files that it changed, or would in a dry run.
+func (in Install) apply(ctx context.Context, plan Plan) ([]host.File, error) {
+	changed, err := in.Host.Changed(plan.Files)
+	if err != nil {
+		return nil, err
+	}
+	written := slices.Concat(changed, plan.Finishing)
+	if in.DryRun {
+		return written, nil
+	}
+	for _, name := range plan.Remove {
+		in.Log.Info("removing a file that a rotation may have left behind; the start takes it from the datastore", "file", name)
+		if err := os.Remove(in.Host.Path(name)); err != nil {
+			return nil, err
+		}
+	}
+	if err := in.Host.Write(changed); err != nil {
+		return nil, err
+	}
+	if plan.Finish == nil {
+		return written, nil
+	}
+	// The timeout is for waiting, and must not cut this short.
+	return written, plan.Finish(context.WithoutCancel(ctx))
+}

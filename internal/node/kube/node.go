@@ -1,0 +1,55 @@
+package kube
+
+import (
+	"net"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	nodesPath = "/api/v1/nodes"
+
+	// A kubelet may not put these labels on its own Node.
+	controlPlaneLabel = "node-role.kubernetes.io/control-plane"
+	etcdLabel         = "node-role.kubernetes.io/etcd"
+)
+
+// node is the part of a Kubernetes Node that k3spki uses. The zero node stands for one that does not exist.
+type node struct {
+	Metadata struct {
+		Name                string
+		UID                 types.UID
+		Labels, Annotations map[string]string
+	}
+	Status struct {
+		Conditions []condition
+		Addresses  []struct{ Type, Address string }
+		NodeInfo   struct{ KubeletVersion string }
+	}
+}
+
+type condition struct{ Type, Status string }
+
+func (n node) name() string { return n.Metadata.Name }
+
+func (n node) exists() bool { return n.Metadata.UID != "" }
+
+func (n node) ready() bool {
+	return slices.Contains(n.Status.Conditions, condition{Type: "Ready", Status: "True"})
+}
+
+func (n node) runsAPIServer() bool {
+	_, labelled := n.Metadata.Labels[controlPlaneLabel]
+	return labelled
+}
+
+// api returns the URL of the API server at the Node's address, or "".
+func (n node) api(port string) string {
+	for _, address := range n.Status.Addresses {
+		if address.Type == "InternalIP" {
+			return "https://" + net.JoinHostPort(address.Address, port)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,182 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+)
+
+// forgetAfter is how long a server may be silent before it is forgotten, if it has no Node to delete.
+const forgetAfter = 24 * time.Hour
+
+// Self is how a server appears in its cluster.
+type Self struct {
+	Name string
+	// API is the URL at which the others can check its health. It may be empty for
+	// a server that has a Node, whose address is then used, with Port.
+	API, Port string
+	// Supervisor takes the place of API for a server with neither that nor a Node.
+	Supervisor string
+	// Nodes is set if the distribution's servers are known by their Nodes.
+	Nodes bool
+	// PresencePrefix starts the names of Leases that the distribution's servers
+	// hold in kube-node-lease while they run. It is empty if they hold none.
+	PresencePrefix string
+}
+
+// Servers is a cluster's servers, as one of them sees them.
+type Servers struct {
+	Peers []rollout.Peer
+	// URLs has the peers' API servers.
+	URLs []string
+	// Registered is set if this server has a Node, and Version is its kubelet's.
+	Registered bool
+	Version    string
+	// Present is the number of servers that hold a Lease with the PresencePrefix.
+	Present int
+	// Newer is set if a peer has reported in a format that this release does not read.
+	Newer error
+
+	self     Self
+	ownUID   types.UID
+	ownLease lease
+}
+
+// ReadServers finds the servers, whether or not they run k3spki, and asks each
+// whether it is ready: a Node's condition lags by most of a minute.
+func (c Client) ReadServers(ctx context.Context, self Self, now time.Time) (Servers, error) {
+	known, err := c.knownServers(ctx, self)
+	if err != nil {
+		return Servers{}, err
+	}
+	own := known[self.Name]
+	servers := Servers{
+		Registered: own.node.exists(),
+		Version:    own.node.Status.NodeInfo.KubeletVersion,
+		self:       self,
+		ownUID:     own.node.Metadata.UID,
+		ownLease:   own.lease,
+	}
+	var others []server
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		if name != self.Name && known[name].inCluster(now) {
+			others = append(others, known[name])
+		}
+	}
+	servers.Peers = make([]rollout.Peer, len(others))
+	var probes sync.WaitGroup
+	for i, other := range others {
+		report, newer := decodeReport(other.published())
+		if newer != nil {
+			servers.Newer = fmt.Errorf("the Lease kube-system/%s %w", other.lease.Metadata.Name, newer)
+		}
+		if url := other.api(self.Port); url != "" {
+			servers.URLs = append(servers.URLs, url)
+		}
+		servers.Peers[i] = rollout.Peer{Name: other.name, Report: report}
+		probes.Go(func() { servers.Peers[i].UnhealthyReason = c.unhealthyReason(ctx, self, other) })
+	}
+	probes.Wait()
+
+	if self.Nodes {
+		urls := slices.Clone(servers.URLs)
+		if own.node.runsAPIServer() || self.API != "" {
+			urls = append(urls, cmp.Or(self.API, own.node.api(self.Port)))
+		}
+		unknown, err := c.unknownServers(ctx, urls)
+		if err != nil {
+			return Servers{}, err
+		}
+		servers.Peers = append(servers.Peers, unknown...)
+	}
+	expired, present, err := c.readPresence(ctx, self.PresencePrefix, now)
+	servers.Peers = append(servers.Peers, expired...)
+	servers.Present = present
+	return servers, err
+}
+
+// server is a server's Node and the Lease in which it reports. Either may be zero.
+type server struct {
+	name  string
+	node  node
+	lease lease
+}
+
+// knownServers returns, by name, every server that has a Node or has reported.
+func (c Client) knownServers(ctx context.Context, self Self) (map[string]server, error) {
+	nodes := map[string]node{}
+	if self.Nodes {
+		for _, label := range []string{controlPlaneLabel, etcdLabel} {
+			labelled, err := listByName(ctx, c, nodesPath, label, node.name)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(nodes, labelled)
+		}
+	}
+	leases, err := listByName(ctx, c, leasesPath, serverLabel, func(l lease) string { return l.Spec.Holder })
+	if err != nil {
+		return nil, err
+	}
+	known := map[string]server{}
+	for name := range nodes {
+		known[name] = server{name: name, node: nodes[name], lease: leases[name]}
+	}
+	for name := range leases {
+		known[name] = server{name: name, node: nodes[name], lease: leases[name]}
+	}
+	return known, nil
+}
+
+// leaseOwner returns the Node that the Lease was written for, or "" if the server had none.
+func (s server) leaseOwner() types.UID {
+	if owners := s.lease.Metadata.OwnerReferences; len(owners) > 0 {
+		return owners[0].UID
+	}
+	return ""
+}
+
+// inCluster is false once a server's Node is deleted or, if it never had one, after a long silence.
+func (s server) inCluster(now time.Time) bool {
+	recent := now.Sub(s.lease.Spec.Renewed.Time) < forgetAfter
+	return s.node.exists() || s.leaseOwner() == "" && recent
+}
+
+// published returns the Lease's annotations, unless they are from an earlier machine of this name.
+func (s server) published() map[string]string {
+	if s.leaseOwner() != s.node.Metadata.UID {
+		return nil
+	}
+	return s.lease.Metadata.Annotations
+}
+
+// api returns the URL of the server's API server, or "" if none is known.
+func (s server) api(port string) string {
+	url := s.published()[apiAnnotation]
+	if url == "" && s.node.runsAPIServer() {
+		return s.node.api(port)
+	}
+	return url
+}
+
+// unhealthyReason returns "" for a peer that is healthy.
+func (c Client) unhealthyReason(ctx context.Context, self Self, peer server) string {
+	url := peer.api(self.Port)
+	switch {
+	case url != "" && c.At(url).Ready(ctx) != nil:
+		return url + " is not ready"
+	case peer.node.exists() && !peer.node.ready():
+		return "its Node is not Ready"
+	case url == "" && self.Nodes && !peer.node.exists():
+		return c.pingSupervisor(ctx, peer.published()[supervisorAnnotation])
+	}
+	return ""
+}

@@ -1,0 +1,165 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
+)
+
+// SyncOptions are the settings of sync and status.
+type SyncOptions struct {
+	syncer.Settings
+
+	// Interval is the time between two readings of the store.
+	Interval time.Duration
+	// ReadOnly is set if nothing on the node may change.
+	ReadOnly bool
+}
+
+// Sync is the node that a Driver is to open.
+type Sync struct {
+	syncer.Settings
+
+	Host host.Host
+	// Profile has only a distribution, and what the flags say, if install has never run.
+	Profile state.Profile
+	// DataDir is where the distribution's files were found, if they had to be looked for.
+	DataDir string
+	// Hostname is the last resort for the node's name.
+	Hostname string
+	// Poller returns the source of records for a node in a role. It is nil without a store.
+	Poller func(identity.Role) (*records.Poller, error)
+}
+
+// Open returns what sync and status observe. A Kubernetes node that has an etcd
+// role too is observed in both, unless one cluster was named.
+func (t Target) Open(ctx context.Context, options SyncOptions) (loop.Node, error) {
+	if newer := t.checkFormats(); newer != nil {
+		return awaitingUpgrade{reason: newer}, nil
+	}
+	profile, err := t.Profile()
+	if err != nil {
+		return nil, err
+	}
+	if err := t.checkDataDir(); err != nil {
+		return nil, err
+	}
+	first, err := t.open(ctx, profile, options)
+	if err != nil || profile.Role.OfEtcd() || t.Source.Cluster != "" {
+		return first, err
+	}
+	etcd, err := state.LoadEtcdProfile(t.Host)
+	if err != nil || etcd.Role == "" {
+		return first, err
+	}
+	options.Restarter.Name = "" // --service names the first
+	second, err := t.open(ctx, etcd, options)
+	return loop.Both{first, second}, err
+}
+
+func (t Target) checkFormats() error { return state.CheckFormats(t.Host, identity.Roles()...) }
+
+// open returns the node that profile describes, or else the one that is found on disk.
+func (t Target) open(ctx context.Context, profile state.Profile, options SyncOptions) (loop.Node, error) {
+	found := Found{Distribution: profile.Distribution, DataDir: profile.DataDir}
+	if found.Distribution == "" {
+		var err error
+		if found, err = t.detect("", profile.DataDir); err != nil {
+			return nil, err
+		}
+		profile.Distribution = found.Distribution
+		if profile.DataDir != "" {
+			profile.DataDir = found.DataDir
+		}
+	}
+	driver, known := t.Drivers[profile.Distribution]
+	if !known {
+		return nil, fmt.Errorf("sync and status do not look after %s", profile.Distribution)
+	}
+	options.Restarter.Host = t.Host
+	hostname, _ := os.Hostname()
+	return driver.Open(Sync{
+		Settings: options.Settings,
+		Host:     t.Host,
+		Profile:  profile,
+		DataDir:  found.DataDir,
+		Hostname: hostname,
+		Poller: func(role identity.Role) (*records.Poller, error) {
+			profile.Role = role
+			return t.poller(ctx, profile, options)
+		},
+	})
+}
+
+// checkDataDir fails for a --data-dir that is absent, unless install was given
+// the same: an agent's is made only at its first start.
+func (t Target) checkDataDir() error {
+	if t.DataDir == "" {
+		return nil
+	}
+	if _, err := t.Host.Stat(t.DataDir); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	recorded, err := state.LoadProfile(t.Host, t.Role, t.Source.Cluster)
+	if err != nil || recorded.DataDir == t.DataDir {
+		return err
+	}
+	return fmt.Errorf("the data directory %s does not exist; correct --data-dir, or leave it out", t.Host.Path(t.DataDir))
+}
+
+// poller returns nil for a node that has no store.
+func (t Target) poller(ctx context.Context, profile state.Profile, options SyncOptions) (*records.Poller, error) {
+	if profile.Cluster == "" {
+		return nil, nil
+	}
+	cluster, err := t.openLedger(ctx, profile.Source)
+	if err != nil {
+		return nil, err
+	}
+	poller := &records.Poller{
+		Fetcher:  records.Fetcher{Ledger: cluster, Seen: profile.Seen, Log: t.Log},
+		Kinds:    profile.Reads(),
+		Interval: options.Interval,
+	}
+	if !options.ReadOnly {
+		poller.Saw = func(seen map[identity.Kind]identity.Mark) error { return t.recordSeen(profile, seen) }
+	}
+	return poller, nil
+}
+
+// recordSeen keeps the marks of the newest records, if install recorded this cluster.
+func (t Target) recordSeen(profile state.Profile, seen map[identity.Kind]identity.Mark) error {
+	recorded, err := state.LoadProfile(t.Host, profile.Role, profile.Cluster)
+	if err != nil || recorded.Cluster != profile.Cluster {
+		return err
+	}
+	recorded.Seen = seen
+	file, err := recorded.File(t.Host)
+	if err != nil {
+		return err
+	}
+	return t.Host.Update(file)
+}
+
+// awaitingUpgrade is a node whose files a later release has written. It only waits.
+type awaitingUpgrade struct{ reason error }
+
+func (a awaitingUpgrade) Observe(context.Context) (loop.Observation, error) {
+	hostname, _ := os.Hostname()
+	status := report.NewNode(hostname, "", "unknown")
+	status.State = rollout.Waiting.String()
+	status.Next = a.reason.Error()
+	return loop.Observation{Report: status, Verdict: rollout.Waiting, Apply: func(context.Context) error { return nil }}, nil
+}

@@ -1,0 +1,96 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+)
+
+// Source says where a cluster's records are.
+type Source struct {
+	Cluster    string `json:"cluster"`
+	Store      string `json:"store,omitempty"`
+	NamePrefix string `json:"name_prefix,omitempty"`
+	Region     string `json:"region,omitempty"`
+	Profile    string `json:"profile,omitempty"`
+	AssumeRole string `json:"assume_role,omitempty"`
+}
+
+// Profile is one node's settings, so that later commands need no flags and never
+// go back to an older record. It holds no secret. The zero Profile is that of a
+// node on which install has never run.
+type Profile struct {
+	Source
+
+	Role         identity.Role         `json:"role"`
+	Distribution identity.Distribution `json:"distribution"`
+	// DataDir is empty unless it was given, so that the distribution's own setting counts.
+	DataDir string `json:"data_dir,omitempty"`
+	Etcd    Etcd   `json:"etcd,omitzero"`
+	// Join is the address of the cluster's servers, or empty to leave joining to the operator.
+	Join string `json:"join,omitempty"`
+	// ElectFounder is set if the servers agree through the store on which of them founds the cluster.
+	ElectFounder bool `json:"elect_founder,omitempty"`
+	// Seen has the newest record of each kind that this node has acted on.
+	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
+}
+
+// Over returns s with the settings that it lacks taken from recorded.
+func (s Source) Over(recorded Source) Source {
+	return Source{
+		Cluster:    cmp.Or(s.Cluster, recorded.Cluster),
+		Store:      cmp.Or(s.Store, recorded.Store),
+		NamePrefix: cmp.Or(s.NamePrefix, recorded.NamePrefix),
+		Region:     cmp.Or(s.Region, recorded.Region),
+		Profile:    cmp.Or(s.Profile, recorded.Profile),
+		AssumeRole: cmp.Or(s.AssumeRole, recorded.AssumeRole),
+	}
+}
+
+// Reads lists the records that the node reads.
+func (p Profile) Reads() []identity.Kind { return p.Role.Reads(p.Etcd.Certificates...) }
+
+// Installed reports whether install has completed for this cluster.
+func (p Profile) Installed() bool { return len(p.Seen) > 0 }
+
+// LoadProfile reads the profile that a command is about: that of role if one is
+// given, else that of cluster, else the only one or the Kubernetes node's. With
+// versioned.ErrNewer it also returns what could be read.
+func LoadProfile(h host.Host, role identity.Role, cluster string) (Profile, error) {
+	if role != "" {
+		return loadProfile(h, filesOf(role).profile)
+	}
+	kubernetes, err := loadProfile(h, ProfilePath)
+	if err != nil {
+		return kubernetes, err
+	}
+	inKubernetes := kubernetes.Role != ""
+	if inKubernetes && (cluster == "" || cluster == kubernetes.Cluster) {
+		return kubernetes, nil
+	}
+	etcd, err := LoadEtcdProfile(h)
+	if err == nil && inKubernetes && cluster != etcd.Cluster {
+		return kubernetes, nil
+	}
+	return etcd, err
+}
+
+// LoadEtcdProfile reads the host's profile in an etcd role, if it has one.
+func LoadEtcdProfile(h host.Host) (Profile, error) { return loadProfile(h, EtcdProfilePath) }
+
+func loadProfile(h host.Host, name string) (Profile, error) {
+	var profile Profile
+	err := Read(h, name, &profile)
+	if damaged, ok := errors.AsType[damagedError](err); ok {
+		return Profile{}, fmt.Errorf("%w (%w); delete it and run `k3spki install` again, with all the flags that it first had", damaged, damaged.cause)
+	}
+	return profile, err
+}
+
+// File returns the profile as it is to be kept on h.
+func (p Profile) File(h host.Host) (host.File, error) {
+	return Render(h, filesOf(p.Role).profile, p, 0o644)
+}

@@ -1,0 +1,94 @@
+// Package state keeps a node's own files in /var/lib/k3spki: the profile, which
+// says what install was told and what it saw, and the journal, which says what
+// sync was doing.
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// The files are in /var because k3os keeps that across reboots, but not /etc.
+// An etcd role has files of its own, as a k3s server may be an etcd client too.
+const (
+	Dir             = "/var/lib/k3spki"
+	ProfilePath     = Dir + "/node.json"
+	JournalPath     = Dir + "/sync.json"
+	EtcdProfilePath = Dir + "/etcd.json"
+	EtcdJournalPath = Dir + "/etcd-sync.json"
+	// LockPath is locked by sync for the length of each step.
+	LockPath = Dir + "/sync.lock"
+)
+
+// CheckFormats fails with versioned.ErrNewer if a later release wrote a file of
+// one of the roles. It passes over any other fault.
+func CheckFormats(h host.Host, roles ...identity.Role) error {
+	for _, role := range roles {
+		files := filesOf(role)
+		for _, name := range []string{files.profile, files.journal} {
+			if err := Read(h, name, &struct{}{}); errors.Is(err, versioned.ErrNewer) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+type roleFiles struct{ profile, journal string }
+
+func filesOf(role identity.Role) roleFiles {
+	if role.OfEtcd() {
+		return roleFiles{profile: EtcdProfilePath, journal: EtcdJournalPath}
+	}
+	return roleFiles{profile: ProfilePath, journal: JournalPath}
+}
+
+// damagedError is a file that cannot be decoded. Its cause can quote the content.
+type damagedError struct {
+	path  string
+	cause error
+}
+
+func (e damagedError) Error() string { return e.path + " is damaged" }
+
+// Read decodes one of the files. It leaves into alone if the file is absent or empty.
+func Read(h host.Host, name string, into any) error {
+	text, err := h.ReadIfPresent(name)
+	if err != nil || text == "" {
+		return err
+	}
+	err = versioned.Decode(text, into)
+	switch {
+	case errors.Is(err, versioned.ErrNewer):
+		return fmt.Errorf("%s %w", h.Path(name), err)
+	case err != nil:
+		return damagedError{path: h.Path(name), cause: err}
+	}
+	return nil
+}
+
+// Render returns value as the next content of one of the files. It keeps the
+// fields that a later release has put there.
+func Render[T any](h host.Host, name string, value T, mode fs.FileMode) (host.File, error) {
+	previous, err := h.ReadIfPresent(name)
+	if err != nil {
+		return host.File{}, err
+	}
+	data, err := versioned.Encode(value, previous)
+	if err != nil {
+		return host.File{}, fmt.Errorf("%s %w", h.Path(name), err)
+	}
+	var text bytes.Buffer
+	if err := json.Indent(&text, data, "", "  "); err != nil {
+		return host.File{}, err
+	}
+	return host.File{Path: name, Content: pki.NewSecret(text.String() + "\n"), Mode: mode, DirMode: 0o755}, nil
+}

@@ -1,0 +1,218 @@
+package syncer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// step is one observation, and then the effects of the decision on it.
+type step struct {
+	*Syncer
+
+	machine   Machine
+	facts     Facts
+	journal   state.Journal
+	stored    *records.Records
+	inventory leaves.Inventory
+	findings  Findings
+	view      rollout.View
+
+	api     kube.Client
+	lock    kube.Lock
+	servers kube.Servers
+	// problems are what the operator must see to, although they stop no step.
+	problems []error
+}
+
+func (s *step) observe(ctx context.Context) error {
+	var err error
+	if s.machine, err = s.Open(); err != nil {
+		return err
+	}
+	if s.journal, err = state.LoadJournal(s.Host); err != nil {
+		return err
+	}
+	if s.stored, err = s.Source.Latest(ctx); err != nil {
+		s.problems = append(s.problems, fmt.Errorf("the store cannot be read: %w", err))
+	}
+	s.facts = s.machine.Facts()
+	now := s.Now()
+	s.view = rollout.View{
+		Policy:  s.Policy(now),
+		Now:     now,
+		Name:    s.facts.Name,
+		IsAgent: s.facts.IsAgent,
+		Memory:  s.journal.Memory,
+		StartID: s.startID(),
+	}
+	s.observeService(ctx)
+	s.observeLeaves(ctx)
+	if err := s.observeDistribution(ctx); err != nil {
+		return err
+	}
+	if s.startID() != s.view.StartID {
+		s.markUnready("it is starting")
+	}
+	s.observeAgents(ctx)
+	return nil
+}
+
+// startID changes whenever the service starts. It is empty before the first start.
+func (s *step) startID() string {
+	if s.facts.StartMark == "" {
+		return ""
+	}
+	info, err := s.Host.Stat(s.facts.StartMark)
+	if err != nil {
+		return ""
+	}
+	return info.ModTime().UTC().Format(time.RFC3339Nano)
+}
+
+func (s *step) markUnready(reason string) {
+	s.view.Health = rollout.Unready
+	s.view.UnhealthyReason = reason
+}
+
+// observeService judges the service's health and, on a server, reads the cluster.
+func (s *step) observeService(ctx context.Context) {
+	s.view.Health = rollout.Ready
+	if s.facts.Address == "" {
+		return
+	}
+	var credentialsErr error
+	s.api, credentialsErr = kube.New(s.Host, s.facts.APIs[0], s.facts.Access)
+	switch {
+	case !Listening(ctx, s.facts.Address):
+		s.view.Health = rollout.Down
+		s.view.UnhealthyReason = "nothing listens on " + s.facts.Address
+	case credentialsErr != nil:
+		s.markUnready(credentialsErr.Error())
+	default:
+		if err := s.machine.Ready(ctx, s.api); err != nil {
+			s.markUnready(err.Error())
+		}
+	}
+	if s.facts.IsAgent || credentialsErr != nil {
+		return
+	}
+	clusterErr := s.observeCluster(ctx)
+	if s.view.Health != rollout.Ready {
+		return
+	}
+	needsNode := s.facts.Nodes && !s.facts.Nodeless
+	switch {
+	case clusterErr != nil:
+		s.problems = append(s.problems, clusterErr)
+	case needsNode && !s.servers.Registered:
+		s.markUnready("no server's Node is named " + s.facts.Name)
+	}
+}
+
+// observeCluster reads the lock and the other servers from the first API server that answers.
+func (s *step) observeCluster(ctx context.Context) error {
+	var err error
+	for _, url := range slices.Concat(s.facts.APIs, s.journal.Peers) {
+		api := s.api.At(url)
+		if s.lock, err = api.ReadLock(ctx); err != nil {
+			continue
+		}
+		if s.servers, err = api.ReadServers(ctx, s.facts.Self, s.view.Now); err != nil {
+			continue
+		}
+		s.api = api
+		s.view.Cluster = &rollout.Cluster{Lock: s.lock.Lock, Peers: s.servers.Peers}
+		if newer := cmp.Or(s.lock.Newer, s.servers.Newer); newer != nil {
+			s.view.NeedsUpgrade = newer.Error()
+		}
+		return nil
+	}
+	return err
+}
+
+// Listening reports whether address takes a connection.
+func Listening(ctx context.Context, address string) bool {
+	dialer := net.Dialer{Timeout: 10 * time.Second}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return false
+	}
+	_ = conn.Close()
+	return true
+}
+
+func (s *step) observeLeaves(ctx context.Context) {
+	reader := leaves.Reader{Host: s.Host, Window: s.Renewal, Backdate: s.facts.Backdate}
+	s.inventory = reader.Read(ctx, s.facts.Leaves, s.view.Now)
+	s.problems = append(s.problems, s.inventory.Damaged...)
+	for _, leaf := range s.inventory.Leaves {
+		if leaf.Watched {
+			continue
+		}
+		s.view.Leaves = append(s.view.Leaves, rollout.Leaf{
+			ID:         pki.Fingerprint(leaf.Cert)[:16],
+			Path:       leaf.Path,
+			RenewAt:    leaf.RenewAt,
+			NotAfter:   leaf.Cert.NotAfter,
+			Superseded: leaf.Superseded,
+			Served:     leaf.Served,
+			Optional:   leaf.Optional,
+		})
+	}
+	if err := s.Restarter.Check(); err != nil && !s.Advisory {
+		s.view.RestartBlocker = err.Error()
+	}
+	if s.facts.IsAgent {
+		return // an agent's restart fetches the CAs anew, so an expired one does not block it
+	}
+	for _, ca := range s.inventory.Authorities {
+		_, end := pki.Window(pki.Chain(ca.Bundle))
+		if s.view.Now.After(end) {
+			s.view.RestartBlocker = fmt.Sprintf("the CA %s expired at %s, which no restart mends", ca.Path, end.UTC().Format(time.RFC3339))
+		}
+	}
+}
+
+func (s *step) observeDistribution(ctx context.Context) error {
+	var err error
+	s.findings, err = s.machine.Observe(ctx, Known{View: s.view, Stored: s.stored, Servers: s.servers})
+	if err != nil {
+		return err
+	}
+	s.view.Rounds = s.findings.Rounds
+	s.view.Agent = s.findings.Agent
+	s.view.Files = s.findings.Files
+	s.view.RestartBlocker = cmp.Or(s.view.RestartBlocker, s.findings.RestartBlocker)
+	if s.findings.UnhealthyReason != "" {
+		s.markUnready(s.findings.UnhealthyReason)
+	}
+	return nil
+}
+
+// observeAgents looks for an agent that still has old CAs, if the decision can depend on that.
+func (s *step) observeAgents(ctx context.Context) {
+	if s.view.Cluster == nil || !s.view.WatchesAgents(s.lock.Record) {
+		return
+	}
+	// After the restore of a snapshot, an agent may have the store's CAs before the servers do.
+	storedTrust := steps.Set{Bundles: s.stored.Trust.Bundles}.Trust()
+	outdated, err := s.api.OutdatedAgent(ctx, s.view.Rounds.Trust, storedTrust)
+	if err != nil {
+		s.view.Cluster = nil
+		s.problems = append(s.problems, err)
+		return
+	}
+	s.view.Cluster.OutdatedAgent = outdated
+}

@@ -1,0 +1,82 @@
+// Package syncer keeps a node of a Kubernetes cluster current. It gathers the
+// view that package rollout decides on, and applies the decision. What is
+// peculiar to a distribution is behind [Machine].
+package syncer
+
+import (
+	"context"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/window"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Settings is what the operator says about restarts and renewal.
+type Settings struct {
+	Restarter service.Restarter
+	Renewal   pki.RenewalWindow
+	Window    window.Window
+	// Pause and Grace are as in rollout.Policy.
+	Pause, Grace time.Duration
+	// Advisory is set if nothing will be applied, so that no way to restart is needed.
+	Advisory bool
+	Now      func() time.Time
+}
+
+// Policy returns the settings as a decision at now takes them.
+func (s Settings) Policy(now time.Time) rollout.Policy {
+	return rollout.Policy{Timeout: s.Restarter.Timeout, Pause: s.Pause, Grace: s.Grace, NextWindow: s.Window.Next(now)}
+}
+
+// Syncer implements loop.Node.
+type Syncer struct {
+	Settings
+
+	Host host.Host
+	// Open reads the node's configuration afresh.
+	Open func() (Machine, error)
+	// Source is nil on a node that has no store.
+	Source *records.Poller
+
+	// An agent remembers what it published, so as not to write to its Node at every step.
+	published   rollout.Report
+	publishedAt time.Time
+}
+
+// Observe implements loop.Node.
+func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
+	current := &step{Syncer: s}
+	if err := current.observe(ctx); err != nil {
+		return loop.Observation{}, err
+	}
+	decision := rollout.Decide(current.view)
+	if decision.Refresh {
+		s.Source.Hasten()
+	}
+	verdict, status := current.status(decision)
+	return loop.Observation{
+		Report:   status,
+		Verdict:  verdict,
+		Restarts: decision.Restart != nil,
+		PollSoon: current.othersWait(),
+		Apply:    func(ctx context.Context) error { return decision.Apply(ctx, current) },
+	}, nil
+}
+
+// othersWait reports whether other servers may be waiting for this one's next step.
+func (s *step) othersWait() bool {
+	if s.facts.IsAgent {
+		return false
+	}
+	round := s.lock.Round
+	leaseHeld := s.lock.Holder != ""
+	windowOpen := s.view.NextWindow.IsZero()
+	roundOpen := round != nil && round.FailedOn == ""
+	roundCanAdvance := roundOpen && (round.Phase != rollout.Announced || windowOpen)
+	return leaseHeld || roundCanAdvance
+}

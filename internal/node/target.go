@@ -1,0 +1,73 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
+)
+
+// Target is the node that a command is about, as far as its flags say. What
+// they leave out comes from the profile that install recorded.
+type Target struct {
+	Host    host.Host
+	Drivers Drivers
+	Log     *slog.Logger
+
+	// Each of these may be empty.
+	Source  state.Source
+	Role    identity.Role
+	DataDir string
+}
+
+// UsageError is a mistake in how the program was called.
+type UsageError struct{ Err error }
+
+func (e UsageError) Error() string { return e.Err.Error() }
+func (e UsageError) Unwrap() error { return e.Err }
+
+// Usagef returns a UsageError.
+func Usagef(format string, args ...any) error { return UsageError{Err: fmt.Errorf(format, args...)} }
+
+// Profile returns what install recorded, with the flags laid over it. Naming
+// another cluster keeps only the way to the store.
+func (t Target) Profile() (state.Profile, error) {
+	profile, err := state.LoadProfile(t.Host, t.Role, t.Source.Cluster)
+	if t.Source.Cluster != "" && t.Source.Cluster != profile.Cluster {
+		profile = state.Profile{Source: profile.Source}
+	}
+	profile.Source = t.Source.Over(profile.Source)
+	profile.DataDir = cmp.Or(t.DataDir, profile.DataDir)
+	return profile, err
+}
+
+// Cluster returns the node's profile and its cluster's ledger. It calls no store yet.
+func (t Target) Cluster(ctx context.Context) (state.Profile, *ledger.Ledger, error) {
+	profile, err := t.Profile()
+	if err != nil {
+		return profile, nil, err
+	}
+	cluster, err := t.openLedger(ctx, profile.Source)
+	return profile, cluster, err
+}
+
+func (t Target) openLedger(ctx context.Context, source state.Source) (*ledger.Ledger, error) {
+	if source.Cluster == "" {
+		return nil, Usagef("the cluster is not known; give --cluster or K3SPKI_CLUSTER")
+	}
+	config := open.Config{Spec: source.Store, Prefix: source.NamePrefix, Region: source.Region, Profile: source.Profile, Logger: t.Log}
+	if source.AssumeRole != "" {
+		config.AssumeRole = &open.AssumeRole{RoleARN: source.AssumeRole}
+	}
+	backEnd, err := open.Store(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return ledger.New(backEnd, source.Cluster)
+}

@@ -1,0 +1,102 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
+)
+
+// idlePoll is the time between two observations of an idle node, which call no store.
+const idlePoll = 30 * time.Second
+
+// Loop returns what takes a node's steps.
+func (t Target) Loop(opened loop.Node, options SyncOptions) *loop.Loop {
+	return &loop.Loop{Node: opened, Poll: min(options.Interval, idlePoll), LockFile: t.Host.Path(state.LockPath), Log: t.Log}
+}
+
+// RecordedFlags returns the settings of the node's last `sync --watch`.
+func (t Target) RecordedFlags() (map[string]string, error) {
+	journal, err := state.LoadJournal(t.Host)
+	if errors.Is(err, versioned.ErrNewer) {
+		return nil, nil // Open reports it
+	}
+	return journal.Flags, err
+}
+
+// RecordFlags keeps the settings of `sync --watch`, for status to judge by.
+func (t Target) RecordFlags(flags map[string]string) error {
+	if t.checkFormats() != nil {
+		return nil // Open reports it
+	}
+	return state.UpdateJournal(t.Host, func(journal *state.Journal) { journal.Flags = flags })
+}
+
+// ClearFailures forgets the restarts that have failed, so that they are tried again.
+func (t Target) ClearFailures() error {
+	if t.checkFormats() != nil {
+		return nil // Open reports it
+	}
+	err := state.UpdateJournal(t.Host, func(journal *state.Journal) { journal.Memory = journal.Memory.ClearFailures() })
+	if err != nil {
+		return err
+	}
+	for _, driver := range each[Retrier](t.Drivers) {
+		if err := driver.ClearFailures(t.Host); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Watched returns a node for `sync --watch`. It is opened again when install
+// records another lineage or other settings, as it does when a cluster that was
+// only being renewed is adopted.
+func (t Target) Watched(ctx context.Context, options SyncOptions) loop.Node {
+	return &reopening{
+		profile: func() (state.Profile, error) {
+			if newer := t.checkFormats(); newer != nil {
+				return state.Profile{}, newer
+			}
+			return t.Profile()
+		},
+		open: func() (loop.Node, error) { return t.Open(ctx, options) },
+	}
+}
+
+type reopening struct {
+	profile func() (state.Profile, error)
+	open    func() (loop.Node, error)
+
+	// node was opened for the profile last.
+	node loop.Node
+	last state.Profile
+}
+
+func (r *reopening) Observe(ctx context.Context) (loop.Observation, error) {
+	profile, err := r.profile()
+	if errors.Is(err, versioned.ErrNewer) {
+		return awaitingUpgrade{reason: err}.Observe(ctx)
+	}
+	if err != nil {
+		return loop.Observation{}, err
+	}
+	// The serials do not count: the open node raises them itself.
+	for kind, mark := range profile.Seen {
+		profile.Seen[kind] = identity.Mark{Lineage: mark.Lineage}
+	}
+	if r.node == nil || !reflect.DeepEqual(profile, r.last) {
+		opened, err := r.open()
+		if err != nil {
+			return loop.Observation{}, err
+		}
+		r.node = opened
+		r.last = profile
+	}
+	return r.node.Observe(ctx)
+}
