@@ -35,8 +35,10 @@ func TestReleasedCommandsAndFlagsRemain(t *testing.T) {
 
 var (
 	// The headings are left open, so that commands may be put in groups.
-	commandLine = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*) +[A-Z]`)
-	flagLine    = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  +(.*)$`)
+	commandLine = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*) +\S`)
+	// A line of an example can look like a listed command.
+	examples = regexp.MustCompile(`(?s)\nExamples:\n.*?\n\n[A-Z]`)
+	flagLine = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  +(.*)$`)
 	// "(default: ...)", with a colon, is prose.
 	defaultValue = regexp.MustCompile(`\(default (\S+)\)$`)
 )
@@ -47,7 +49,7 @@ func readHelp(t *testing.T, command string, pages recording.Snapshot) {
 	page := rig.MustRun(t, rig.Command{Path: recording.Program(t, rig.K3spki), Args: args})
 	pages[command] = page
 	_, usage, _ := strings.Cut(page, "\nUsage:\n")
-	for _, match := range commandLine.FindAllStringSubmatch(usage, -1) {
+	for _, match := range commandLine.FindAllStringSubmatch(examples.ReplaceAllString(usage, "\n"), -1) {
 		readHelp(t, command+" "+match[1], pages)
 	}
 }
