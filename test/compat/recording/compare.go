@@ -18,6 +18,7 @@ import (
 // been added, and so may the objects in a list.
 func Compare(t testing.TB, what string, recorded, seen Snapshot) {
 	t.Helper()
+	recorded = withoutEmptyFiles(t, recorded)
 	for _, name := range slices.Sorted(maps.Keys(recorded)) {
 		text, found := seen[name]
 		if !found {
@@ -29,6 +30,25 @@ func Compare(t testing.TB, what string, recorded, seen Snapshot) {
 			t.Errorf("%s: %s differs from the release's:\n%s\nIt is now:\n%s", what, name, strings.Join(lost, "\n"), text)
 		}
 	}
+}
+
+// withoutEmptyFiles leaves out the files that hold no key. The release wrote such
+// a sync.json on etcd's hosts, and reads it there as it reads a missing one.
+func withoutEmptyFiles(t testing.TB, recorded Snapshot) Snapshot {
+	t.Helper()
+	var modes map[string]string
+	must(t, json.Unmarshal([]byte(recorded[modesPart]), &modes))
+	kept := maps.Clone(recorded)
+	for name := range modes {
+		if strings.TrimSpace(recorded[name]) == "{}" {
+			delete(kept, name)
+			delete(modes, name)
+		}
+	}
+	text, err := json.Marshal(modes)
+	must(t, err)
+	kept[modesPart] = string(text)
+	return kept
 }
 
 func decode(t testing.TB, name, text string) (value any) {
