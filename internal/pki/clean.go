@@ -16,7 +16,7 @@ import (
 const MaxPEMSize = 256 << 10
 
 var (
-	beginLine = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]{1,40})-----`)
+	beginLine = regexp.MustCompile(`-----BEGIN ([A-Z0-9# ]{1,40})-----`)
 	// escapes undoes the escaping that JSON or an environment file adds.
 	escapes = strings.NewReplacer(`\r`, "\n", `\n`, "\n", `\/`, "/")
 )
@@ -24,7 +24,8 @@ var (
 // CleanPEM rewrites PEM as people save, paste and export it into plain blocks.
 // It accepts any line endings or none, a byte order mark, UTF-16, indentation,
 // escaped newlines, text around the blocks, base64 of the whole file, and
-// TRUSTED CERTIFICATE blocks. A damaged block is an error, and is never skipped.
+// TRUSTED CERTIFICATE blocks. PKCS#7 becomes the certificates that it holds. A
+// damaged block is an error, and is never skipped.
 // Errors quote nothing but a block's label, because the text may hold a key.
 func CleanPEM(text string) (string, error) {
 	if len(text) > MaxPEMSize {
@@ -67,6 +68,9 @@ func decodeFile(text string) string {
 	if err != nil {
 		return text
 	}
+	if isPKCS7(decoded) {
+		return encodeBlock(pkcs7Block, decoded)
+	}
 	return fromUTF16(string(decoded))
 }
 
@@ -81,7 +85,7 @@ func cutBeginLine(text string) (before, label, after string) {
 	return before, match[1], after
 }
 
-// cleanBlock returns one block as plain PEM.
+// cleanBlock returns the content of one block as plain PEM.
 func cleanBlock(label, body string) (string, error) {
 	if strings.Contains(body, "Proc-Type:") {
 		// Only the label is kept, so that ParseKey can say that the key is encrypted.
@@ -91,10 +95,10 @@ func cleanBlock(label, body string) (string, error) {
 	if err != nil {
 		return "", errors.New("it is not base64; copy the whole block again")
 	}
-	switch label {
-	case "PKCS7", "CMS":
-		return "", errors.New("convert it with `openssl pkcs7 -print_certs -in FILE`")
-	case "TRUSTED CERTIFICATE", "X509 CERTIFICATE":
+	if isPKCS7(der) || label == pkcs7Block || label == "CMS" {
+		return unpackPKCS7(der)
+	}
+	if label == "TRUSTED CERTIFICATE" || label == "X509 CERTIFICATE" {
 		// The first value is the certificate. Trust settings may follow it.
 		var cert asn1.RawValue
 		if _, err := asn1.Unmarshal(der, &cert); err != nil {

@@ -16,6 +16,7 @@ const (
 	certificateBlock  = "CERTIFICATE"
 	publicKeyBlock    = "PUBLIC KEY"
 	pkcs1Block        = "RSA PRIVATE KEY"
+	pkcs7Block        = "PKCS7"
 	sec1Block         = "EC PRIVATE KEY"
 	encryptedKeyBlock = "ENCRYPTED PRIVATE KEY"
 	openSSHKeyBlock   = "OPENSSH PRIVATE KEY"
