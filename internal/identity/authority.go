@@ -170,6 +170,21 @@ func (a authority) alsoTrusting(old authority, oldGeneration int, now time.Time)
 	return a
 }
 
+// succeeding is alsoTrusting for an authority with new roots. It leaves out old
+// certificates of the CAs in a's company chain, since the new ones verify the
+// same leaves. Were both in the bundle, k3s could follow the old one to its root,
+// and the K10 hash would change once that expired or was retired (see pki.CAHash).
+func (a authority) succeeding(old authority, oldGeneration int, now time.Time) authority {
+	chain := a.companyChain()
+	superseded := func(e entry) bool { return e.role != certCross && chain.hasCA(e.cert) }
+	return a.alsoTrusting(old.without(superseded), oldGeneration, now)
+}
+
+// companyChain returns the company's certificates above the current signer, if any.
+func (a authority) companyChain() issuerChain {
+	return a.certs(func(e entry) bool { return e.role == certIssuer && e.current() })
+}
+
 // with returns a with one more entry at the end.
 func (a authority) with(e entry) authority {
 	a.entries = append(slices.Clone(a.entries), e)

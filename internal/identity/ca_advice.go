@@ -26,7 +26,7 @@ func (q CARequest) Advise(record Primary, now time.Time) []Notice {
 		notices = append(notices, q.expiryNotice(end))
 	}
 	if newCAs && q.Issuer != nil {
-		notices = append(notices, q.Issuer.notices()...)
+		notices = append(notices, q.Issuer.withStoredChain(roots.issuer).notices(now)...)
 	}
 	return notices
 }
@@ -58,16 +58,44 @@ func (q CARequest) expiryNotice(end time.Time) Notice {
 }
 
 // notices returns the warnings for CAs that the issuer has just signed.
-func (i *Issuer) notices() []Notice {
+func (i *Issuer) notices(now time.Time) []Notice {
+	var notices []Notice
 	signsClientCAs := slices.ContainsFunc(i.purposes, func(p Purpose) bool { return p != PurposeServer })
-	if !signsClientCAs {
-		return nil
+	if signsClientCAs {
+		notices = append(notices, i.administratorsNotice())
 	}
-	return []Notice{{
+	if i.couldUseAnotherRoot(now) {
+		notices = append(notices, i.chosenRootNotice())
+	}
+	return notices
+}
+
+func (i *Issuer) administratorsNotice() Notice {
+	return Notice{
 		Argument: "issuer",
 		Title:    "The company's root vouches for cluster administrators",
 		Detail: fmt.Sprintf("The issuer is above %v. Every certificate in a CA file is trusted, so anyone who can get a client certificate "+
 			"under the company's root may act as an administrator or reach etcd, and CAs that share it accept each other's certificates. "+
 			"Name only \"server\" to avoid that.", i.purposes),
-	}}
+	}
+}
+
+// couldUseAnotherRoot reports whether the user's file also holds a sound chain
+// to another root certificate than the one in use.
+func (i *Issuer) couldUseAnotherRoot(now time.Time) bool {
+	return slices.ContainsFunc(i.candidates, func(chain issuerChain) bool {
+		otherRoot := chain.complete() && !chain.top().Equal(i.chain.top())
+		return otherRoot && chain.check(now) == nil
+	})
+}
+
+func (i *Issuer) chosenRootNotice() Notice {
+	root := i.chain.top()
+	return Notice{
+		Argument: "issuer",
+		Title:    "The issuer has more than one valid root",
+		Detail: fmt.Sprintf("The CAs use the root %q that expires on %s and has the SHA-256 fingerprint %s. "+
+			"To use another, take this one out of certificate_pem. A cluster that already has this root needs new roots for that.",
+			root.Subject, root.NotAfter.Format(time.DateOnly), pki.Fingerprint(root)),
+	}
 }

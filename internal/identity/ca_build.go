@@ -12,11 +12,8 @@ import (
 type authorityMaker func(Purpose) (authority, error)
 
 // build completes next, a record that is still being made, with an authority
-// for each purpose.
+// for each purpose. The caller has settled the issuer's chain, and checked it.
 func (q CARequest) build(next *Roots, at Attempt, makeOne authorityMaker) (*Roots, error) {
-	if err := q.Issuer.check(q.Distribution, at.Now); err != nil {
-		return nil, err
-	}
 	authorities, err := makeAuthorities(q.Distribution.Purposes(), makeOne)
 	if err != nil {
 		return nil, err

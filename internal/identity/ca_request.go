@@ -67,6 +67,11 @@ func (q CARequest) create(at Attempt) (Primary, error) {
 		// Generation 1 fits with any algorithm, so a plan can use the fastest.
 		q.Algorithm = pki.ECDSAP256
 	}
+	issuer, err := q.Issuer.withUsableChain(q.Distribution, at.Now)
+	if err != nil {
+		return nil, err
+	}
+	q.Issuer = issuer
 	roots := emptyRoots(firstHeader(q.Target(), StepCreated, at.Now), q.Distribution)
 	return q.build(roots, at, func(purpose Purpose) (authority, error) {
 		return q.newAuthority(purpose, at.Now)
@@ -143,10 +148,11 @@ func (q CARequest) checkSameRoots(old *Roots) error {
 				"For new roots, set both generation and root_generation to %d.",
 			old.RootGeneration, q.RootGeneration, old.RootGeneration, old.Generation+1)
 	}
-	if !q.Issuer.id().equal(old.issuer) {
+	configured := q.Issuer.withStoredChain(old.issuer).id()
+	if !configured.equal(old.issuer) {
 		return Refuse("issuer", "Another issuer needs new roots",
 			"The stored CAs have %s, and the configuration has %s. Put issuer back as it was, or set both generation and root_generation to %d.",
-			old.issuer, q.Issuer.id(), old.Generation+1)
+			old.issuer, configured, old.Generation+1)
 	}
 	return nil
 }

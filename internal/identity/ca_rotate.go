@@ -3,6 +3,7 @@ package identity
 import (
 	"crypto/x509"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +12,10 @@ import (
 
 // rotateSigners makes the next generation under the same roots.
 func (q CARequest) rotateSigners(old *Roots, at Attempt) (*Roots, error) {
+	q.Issuer = q.Issuer.withStoredChain(old.issuer)
+	if err := q.checkStoredChain(at.Now); err != nil {
+		return nil, err
+	}
 	header := old.nextGeneration(Change{Step: StepRotated}, at.Now)
 	next, err := q.build(old.copyWith(header), at, func(purpose Purpose) (authority, error) {
 		return q.nextSigner(purpose, old, at.Now)
@@ -22,6 +27,19 @@ func (q CARequest) rotateSigners(old *Roots, at Attempt) (*Roots, error) {
 		return nil, next.refuseTooLarge()
 	}
 	return next, nil
+}
+
+// checkStoredChain checks that the issuer can still sign with the stored chain.
+// If only another chain of the user's file can, the way out is new roots.
+func (q CARequest) checkStoredChain(now time.Time) error {
+	refusal := q.Issuer.check(q.Distribution, now)
+	if refusal == nil {
+		return nil
+	}
+	if _, err := q.Issuer.withUsableChain(q.Distribution, now); err != nil {
+		return refusal
+	}
+	return q.refuseSameRoots("%v certificate_pem holds another chain that can be used, but moving to it takes new roots", refusal)
 }
 
 // leavesRoomForNewRoots tries the smallest root rotation that could follow next.
@@ -78,6 +96,11 @@ func (q CARequest) refuseSameRoots(format string, args ...any) error {
 
 // rotateRoots makes the next generation under new roots.
 func (q CARequest) rotateRoots(old *Roots, at Attempt) (*Roots, error) {
+	issuer, err := q.Issuer.withUsableChain(q.Distribution, at.Now)
+	if err != nil {
+		return nil, err
+	}
+	q.Issuer = issuer
 	next := old.copyWith(old.nextGeneration(Change{Step: StepNewRoots}, at.Now))
 	next.RootGeneration = next.Generation
 	// The CAs are made concurrently, and any of them may cause the outage.
@@ -101,19 +124,22 @@ func (q CARequest) rotateRoots(old *Roots, at Attempt) (*Roots, error) {
 		if !q.Distribution.TakesChains() {
 			return fresh, nil
 		}
-		return fresh.alsoTrusting(old.authorities[purpose], old.Generation, at.Now), nil
+		return fresh.succeeding(old.authorities[purpose], old.Generation, at.Now), nil
 	})
 }
 
 // linkToOldCA makes fresh and the stored CA trust each other. That takes a
-// cross-certificate, unless both are under the same company root.
+// cross-certificate, unless both are under one of the company's CAs.
 func linkToOldCA(fresh authority, stored *Roots, purpose Purpose, now time.Time) (authority, error) {
 	if !stored.Distribution.TakesChains() {
 		return authority{}, fmt.Errorf("%s takes one certificate per CA, so old and new trust cannot overlap", stored.Distribution)
 	}
 	old := stored.authorities[purpose]
-	newRoot := fresh.entries[len(fresh.entries)-1].cert
-	if !pki.Contains(old.trusted(stored.RetireBefore), newRoot) {
+	alreadyLinks := func(cert *x509.Certificate) bool {
+		return now.Before(cert.NotAfter) && fresh.companyChain().hasCA(cert)
+	}
+	if !slices.ContainsFunc(old.trusted(stored.RetireBefore), alreadyLinks) {
+		newRoot := fresh.entries[len(fresh.entries)-1].cert
 		oldCA, err := old.highestCA()
 		if err != nil {
 			return authority{}, err
@@ -124,7 +150,7 @@ func linkToOldCA(fresh authority, stored *Roots, purpose Purpose, now time.Time)
 		}
 		fresh = fresh.with(entry{role: certCross, until: stored.Generation, cert: cross})
 	}
-	next := fresh.alsoTrusting(old, stored.Generation, now)
+	next := fresh.succeeding(old, stored.Generation, now)
 	return next, checkReplacement(old, next, stored.RetireBefore, now)
 }
 

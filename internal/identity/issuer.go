@@ -11,15 +11,20 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// maxIssuerCertificates bounds the work of sorting a chain.
+// maxIssuerCertificates bounds the work of finding the chains in a file.
 const maxIssuerCertificates = 16
 
 // Issuer is a company's CA. Its key signs, and is never stored.
 type Issuer struct {
-	// chain runs from the issuing certificate to the root.
-	chain    []*x509.Certificate
 	key      crypto.Signer
 	purposes []Purpose
+	// certs holds all that the user gave.
+	certs []*x509.Certificate
+	// candidates holds every chain through certs, best first.
+	candidates []issuerChain
+	// chain is the one in use. It starts as the best candidate, and is settled
+	// by withStoredChain or withUsableChain.
+	chain issuerChain
 }
 
 func refuseIssuer(format string, args ...any) error {
@@ -27,8 +32,9 @@ func refuseIssuer(format string, args ...any) error {
 }
 
 // ParseIssuer reads a company CA as people export it: the issuing certificate
-// and its chain up to the root, in any order. key may be empty as long as
-// nothing is to be signed. No purposes means the server CA alone.
+// and its chain up to the root, in any order, perhaps with renewed, expired and
+// cross-signed copies. key may be empty as long as nothing is to be signed. No
+// purposes means the server CA alone.
 func ParseIssuer(certificates string, key pki.Secret, purposes []Purpose) (*Issuer, error) {
 	if len(purposes) == 0 {
 		purposes = []Purpose{PurposeServer}
@@ -44,39 +50,39 @@ func ParseIssuer(certificates string, key pki.Secret, purposes []Purpose) (*Issu
 			return nil, refuseIssuer("private_key_pem_wo: %v.", err)
 		}
 	}
-	issuer.chain, err = sortChain(certs)
+	issuing, err := issuingCertificates(certs)
 	if err != nil {
 		return nil, err
 	}
-	issuing := issuer.chain[0]
-	if issuer.key != nil && !pki.SameKey(issuer.key.Public(), issuing.PublicKey) {
-		return nil, refuseIssuer("private_key_pem_wo does not match the issuing certificate, %q. "+
-			"Give that certificate's key, or take it out of certificate_pem if a CA above it is to sign.", issuing.Subject)
+	if issuer.key != nil {
+		issuing, err = certificatesOfKey(issuing, issuer.key)
+		if err != nil {
+			return nil, err
+		}
+	}
+	issuer.certs = certs
+	issuer.candidates = findChains(issuing, certs)
+	issuer.chain = issuer.candidates[0]
+	if !issuer.chain.complete() {
+		return nil, refuseIncomplete(issuer.chain, certs)
 	}
 	return issuer, nil
 }
 
-// sortChain orders certs from the issuing certificate up to the root. The
-// issuing certificate is the one that signed none of the others.
-func sortChain(certs []*x509.Certificate) ([]*x509.Certificate, error) {
-	var issuing []*x509.Certificate
-	for _, candidate := range certs {
-		isChild := func(cert *x509.Certificate) bool { return cert != candidate && pki.Issued(candidate, cert) }
-		if !slices.ContainsFunc(certs, isChild) {
-			issuing = append(issuing, candidate)
+// certificatesOfKey picks from issuing those that key belongs to. A CA that was
+// renewed with a new key has others under the same name.
+func certificatesOfKey(issuing []*x509.Certificate, key crypto.Signer) ([]*x509.Certificate, error) {
+	var matching []*x509.Certificate
+	for _, cert := range issuing {
+		if pki.SameKey(key.Public(), cert.PublicKey) {
+			matching = append(matching, cert)
 		}
 	}
-	if len(issuing) != 1 {
-		return nil, refuseIssuer("certificate_pem does not hold exactly one chain. " +
-			"Give the issuing certificate and every certificate above it up to the root, and no others.")
+	if len(matching) == 0 {
+		return nil, refuseIssuer("private_key_pem_wo does not match the issuing certificate, %q. "+
+			"Give that certificate's key, or take it out of certificate_pem if a CA above it is to sign.", issuing[0].Subject)
 	}
-	chain := pki.Chain(slices.Concat(issuing, certs))
-	top := chain[len(chain)-1]
-	if !pki.SelfIssued(top) {
-		return nil, refuseIssuer("certificate_pem lacks %q, which signed %q. "+
-			"k3s needs the chain up to a self-signed root; add the missing certificates.", top.Issuer, top.Subject)
-	}
-	return chain, nil
+	return matching, nil
 }
 
 func readIssuerCertificates(text string) ([]*x509.Certificate, error) {
@@ -111,13 +117,55 @@ func readIssuerKey(text pki.Secret) (crypto.Signer, error) {
 	return pki.ParseKey(pki.NewSecret(clean))
 }
 
+func (i *Issuer) withChain(chain issuerChain) *Issuer {
+	next := *i
+	next.chain = chain
+	return &next
+}
+
+// withStoredChain returns i with the chain that stored CAs were made under, as
+// long as the user's file still holds it. Adding a renewed certificate to the
+// file then changes nothing until the next new roots. Either side may be nil.
+func (i *Issuer) withStoredChain(stored *issuerID) *Issuer {
+	if i == nil || stored == nil {
+		return i
+	}
+	for _, chain := range i.candidates {
+		if slices.Equal(chain.fingerprints(), stored.Fingerprints) {
+			return i.withChain(chain)
+		}
+	}
+	return i
+}
+
+// withUsableChain returns i with the best chain that can sign CAs for
+// distribution at now. If none can, it says what is wrong with the best one.
+func (i *Issuer) withUsableChain(distribution Distribution, now time.Time) (*Issuer, error) {
+	if i == nil {
+		return nil, nil
+	}
+	// The fault of a current chain is of more use than the expiry of an old one.
+	candidates := slices.Clone(i.candidates)
+	slices.SortStableFunc(candidates, func(a, b issuerChain) int { return trueFirst(a.validAt(now), b.validAt(now)) })
+
+	var refusals []error
+	for _, chain := range candidates {
+		issuer := i.withChain(chain)
+		err := issuer.check(distribution, now)
+		if err == nil {
+			return issuer, nil
+		}
+		refusals = append(refusals, err)
+	}
+	return nil, refusals[0]
+}
+
 func (i *Issuer) ca() pki.CA { return pki.CA{Cert: i.chain[0], Key: i.key} }
 
 // remaining is how long from now the whole chain is valid. A company's
 // intermediate may well outlive its root.
 func (i *Issuer) remaining(now time.Time) time.Duration {
-	_, end := pki.Window(i.chain)
-	return end.Sub(now)
+	return i.chain.expiry().Sub(now)
 }
 
 // signs reports whether the issuer signs purpose's CA. i may be nil.
@@ -136,11 +184,7 @@ func (i *Issuer) id() *issuerID {
 	if i == nil {
 		return nil
 	}
-	id := &issuerID{Purposes: i.purposes}
-	for _, cert := range i.chain {
-		id.Fingerprints = append(id.Fingerprints, pki.Fingerprint(cert))
-	}
-	return id
+	return &issuerID{Fingerprints: i.chain.fingerprints(), Purposes: i.purposes}
 }
 
 func (id *issuerID) equal(other *issuerID) bool {

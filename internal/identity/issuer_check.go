@@ -14,8 +14,8 @@ import (
 // minRSABits is the smallest RSA key that current TLS clients accept in a chain.
 const minRSABits = 2048
 
-// check refuses an issuer that cannot sign CAs for distribution at now. A nil
-// Issuer passes.
+// check refuses an issuer that cannot sign CAs for distribution at now with the
+// chain that it has in use. A nil Issuer passes.
 func (i *Issuer) check(distribution Distribution, now time.Time) error {
 	switch {
 	case i == nil:
@@ -24,11 +24,11 @@ func (i *Issuer) check(distribution Distribution, now time.Time) error {
 		return refuseIssuer("%s takes one self-signed certificate per CA, so it cannot be put under a company CA. Remove issuer.", distribution)
 	case i.key == nil:
 		return refuseIssuer("New CAs are to be signed, which takes the issuer's key. Set private_key_pem_wo for this apply.")
+	case !i.chain.complete():
+		return refuseIncomplete(i.chain, i.certs)
 	}
-	for depth, cert := range i.chain {
-		if problem := certificateProblem(cert, depth+1, now); problem != "" {
-			return refuseIssuer("The certificate %q %s.", cert.Subject, problem)
-		}
+	if err := i.chain.check(now); err != nil {
+		return err
 	}
 	for _, purpose := range i.purposes {
 		if !slices.Contains(distribution.Purposes(), purpose) {
@@ -37,6 +37,16 @@ func (i *Issuer) check(distribution Distribution, now time.Time) error {
 		if err := i.verifyTrialLeaf(purpose, now); err != nil {
 			return refuseIssuer("A trial certificate from a %s CA under this issuer does not verify against the company's root: %v. "+
 				"Ask for an issuing CA with no limit on extended key usage or names.", purpose, err)
+		}
+	}
+	return nil
+}
+
+// check refuses a chain in which a certificate cannot serve at now.
+func (c issuerChain) check(now time.Time) error {
+	for depth, cert := range c {
+		if problem := certificateProblem(cert, depth+1, now); problem != "" {
+			return refuseIssuer("The certificate %q %s.", cert.Subject, problem)
 		}
 	}
 	return nil

@@ -1,0 +1,194 @@
+package identity
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/x509"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// A company's export may hold several certificates for one CA: renewed, expired
+// or cross-signed. This file finds every chain through them, and ranks the
+// chains by their content alone, so that the order of the file never matters.
+
+// issuerChain runs from an issuing certificate upwards. It is complete if it
+// ends in a self-signed root.
+type issuerChain []*x509.Certificate
+
+func (c issuerChain) top() *x509.Certificate { return c[len(c)-1] }
+
+func (c issuerChain) complete() bool { return pki.SelfIssued(c.top()) }
+
+func (c issuerChain) expiry() time.Time {
+	_, notAfter := pki.Window(c)
+	return notAfter
+}
+
+func (c issuerChain) validAt(now time.Time) bool {
+	notBefore, notAfter := pki.Window(c)
+	return !now.Before(notBefore) && !now.After(notAfter)
+}
+
+func (c issuerChain) fingerprints() []string {
+	var fingerprints []string
+	for _, cert := range c {
+		fingerprints = append(fingerprints, pki.Fingerprint(cert))
+	}
+	return fingerprints
+}
+
+// keyIDsMatch reports whether each certificate names the key identifier of the
+// one above it. Go only prefers that, but other clients insist on it.
+// See findPotentialParents in Go's crypto/x509/cert_pool.go.
+func (c issuerChain) keyIDsMatch() bool {
+	for i, parent := range c[1:] {
+		if !bytes.Equal(c[i].AuthorityKeyId, parent.SubjectKeyId) {
+			return false
+		}
+	}
+	return true
+}
+
+// hasCA reports whether the chain holds cert, or another certificate for the same CA.
+func (c issuerChain) hasCA(cert *x509.Certificate) bool {
+	return slices.ContainsFunc(c, func(other *x509.Certificate) bool { return sameCA(cert, other) })
+}
+
+// sameCA reports whether two certificates have one subject and one key, so that
+// either verifies whatever the CA signed.
+func sameCA(a, b *x509.Certificate) bool {
+	return sameSubject(a, b) && bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo)
+}
+
+func sameSubject(a, b *x509.Certificate) bool { return bytes.Equal(a.RawSubject, b.RawSubject) }
+
+// compareChains sorts the better chain first. Of chains that are equally sound,
+// that is the shorter one, and then the one that lasts longer.
+func compareChains(a, b issuerChain) int {
+	laterExpiryFirst := func(x, y *x509.Certificate) int { return y.NotAfter.Compare(x.NotAfter) }
+	return cmp.Or(
+		trueFirst(a.complete(), b.complete()),
+		trueFirst(a.keyIDsMatch(), b.keyIDsMatch()),
+		cmp.Compare(len(a), len(b)),
+		b.expiry().Compare(a.expiry()),
+		slices.CompareFunc(a, b, laterExpiryFirst),
+		slices.Compare(a.fingerprints(), b.fingerprints()),
+	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// issuingCertificates returns the certificates of the lowest CA in certs. It
+// goes by names, so that it also finds a CA whose signature cannot be verified.
+func issuingCertificates(certs []*x509.Certificate) ([]*x509.Certificate, error) {
+	var lowest []*x509.Certificate
+	for _, cert := range certs {
+		if !isAboveAnother(cert, certs) {
+			lowest = append(lowest, cert)
+		}
+	}
+	if len(subjectsOf(lowest)) > 1 {
+		// The company's next root, cross-signed by this one, is no issuing CA.
+		lowest = slices.DeleteFunc(lowest, func(cert *x509.Certificate) bool { return isReissuedRoot(cert, certs) })
+	}
+	subjects := subjectsOf(lowest)
+	if len(subjects) == 1 {
+		return lowest, nil
+	}
+	if len(subjects) == 0 {
+		subjects = subjectsOf(certs)
+	}
+	return nil, refuseIssuer("certificate_pem does not hold exactly one chain: any of %q could be the issuing certificate. "+
+		"Give the issuing certificate and every certificate above it up to the root, and no others.", subjects)
+}
+
+// isAboveAnother reports whether a certificate with another subject names cert as its issuer.
+func isAboveAnother(cert *x509.Certificate, certs []*x509.Certificate) bool {
+	return slices.ContainsFunc(certs, func(child *x509.Certificate) bool {
+		return bytes.Equal(child.RawIssuer, cert.RawSubject) && !sameSubject(child, cert)
+	})
+}
+
+// isReissuedRoot reports whether cert's CA is a root with more than one certificate in certs.
+func isReissuedRoot(cert *x509.Certificate, certs []*x509.Certificate) bool {
+	var copies []*x509.Certificate
+	for _, other := range certs {
+		if sameCA(cert, other) {
+			copies = append(copies, other)
+		}
+	}
+	return len(copies) > 1 && slices.ContainsFunc(copies, pki.SelfIssued)
+}
+
+func subjectsOf(certs []*x509.Certificate) []string {
+	var subjects []string
+	for _, cert := range certs {
+		subjects = append(subjects, cert.Subject.String())
+	}
+	return sortedSet(subjects)
+}
+
+// findChains returns every chain from one of issuing up through certs, best
+// first. A chain that cannot reach a root is included as far as it goes.
+func findChains(issuing, certs []*x509.Certificate) []issuerChain {
+	parents := parentsOf{}
+	for _, cert := range certs {
+		for _, candidate := range certs {
+			if pki.Issued(candidate, cert) {
+				parents[cert] = append(parents[cert], candidate)
+			}
+		}
+	}
+	var chains []issuerChain
+	for _, cert := range issuing {
+		chains = append(chains, parents.extend(issuerChain{cert})...)
+	}
+	slices.SortFunc(chains, compareChains)
+	return chains
+}
+
+// parentsOf maps a certificate to those that could stand above it in a chain.
+type parentsOf map[*x509.Certificate][]*x509.Certificate
+
+// extend returns every way to continue chain upwards.
+func (p parentsOf) extend(chain issuerChain) []issuerChain {
+	if chain.complete() {
+		return []issuerChain{chain}
+	}
+	var longer []issuerChain
+	for _, parent := range p[chain.top()] {
+		// Two CAs that cross-sign each other would otherwise make a loop.
+		if !chain.hasCA(parent) {
+			longer = append(longer, p.extend(append(slices.Clone(chain), parent))...)
+		}
+	}
+	if len(longer) == 0 {
+		return []issuerChain{chain}
+	}
+	return longer
+}
+
+// refuseIncomplete names the certificate that chain lacks. certs is the whole file.
+func refuseIncomplete(chain issuerChain, certs []*x509.Certificate) error {
+	top := chain.top()
+	lacks := fmt.Sprintf("certificate_pem lacks %q, which signed %q.", top.Issuer, top.Subject)
+	hasOtherKey := func(cert *x509.Certificate) bool {
+		return cert != top && bytes.Equal(cert.RawSubject, top.RawIssuer) && !pki.Issued(cert, top)
+	}
+	if slices.ContainsFunc(certs, hasOtherKey) {
+		lacks += " It holds a certificate of that name, but one with another key."
+	}
+	return refuseIssuer("%s k3s needs the chain up to a self-signed root; add the missing certificates.", lacks)
+}
