@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/x509"
 	"errors"
@@ -106,6 +107,8 @@ func readIssuerCertificates(text string) ([]*x509.Certificate, error) {
 			return nil, fmt.Errorf("it holds more than %d certificates; give only the issuer's chain", maxIssuerCertificates)
 		}
 	}
+	// Not even an error may depend on the order of the file.
+	slices.SortFunc(certs, func(a, b *x509.Certificate) int { return bytes.Compare(a.Raw, b.Raw) })
 	return certs, nil
 }
 

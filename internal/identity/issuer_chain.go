@@ -180,15 +180,35 @@ func (p parentsOf) extend(chain issuerChain) []issuerChain {
 	return longer
 }
 
-// refuseIncomplete names the certificate that chain lacks. certs is the whole file.
+// refuseIncomplete says why chain stops short of a root. Either its top has a
+// signature that Go cannot verify, or certs, the whole file, lacks the signer.
 func refuseIncomplete(chain issuerChain, certs []*x509.Certificate) error {
 	top := chain.top()
-	lacks := fmt.Sprintf("certificate_pem lacks %q, which signed %q.", top.Issuer, top.Subject)
-	hasOtherKey := func(cert *x509.Certificate) bool {
-		return cert != top && bytes.Equal(cert.RawSubject, top.RawIssuer) && !pki.Issued(cert, top)
+	// These have the name of top's issuer, but its signature does not verify with them.
+	var namesakes []*x509.Certificate
+	for _, cert := range certs {
+		hasName := bytes.Equal(cert.RawSubject, top.RawIssuer)
+		if hasName && cert != top && !pki.Issued(cert, top) {
+			namesakes = append(namesakes, cert)
+		}
 	}
-	if slices.ContainsFunc(certs, hasOtherKey) {
-		lacks += " It holds a certificate of that name, but one with another key."
+	// The signer's key comes first, since no reissuing of top would fix that.
+	for _, cert := range namesakes {
+		if err := pki.CheckKeyAlgorithm(cert); err != nil && couldHaveSigned(cert, top) {
+			return refuseCertificate(cert, err.Error())
+		}
 	}
-	return refuseIssuer("%s k3s needs the chain up to a self-signed root; add the missing certificates.", lacks)
+	if err := checkAlgorithms(top); err != nil {
+		return err
+	}
+	cause := fmt.Sprintf("certificate_pem lacks %q, which signed %q.", top.Issuer, top.Subject)
+	if len(namesakes) > 0 {
+		cause += " It holds a certificate of that name, but one with another key."
+	}
+	return refuseIssuer("%s k3s needs the chain up to a self-signed root; add the missing certificates.", cause)
+}
+
+// couldHaveSigned reports whether the key identifiers allow that parent signed cert.
+func couldHaveSigned(parent, cert *x509.Certificate) bool {
+	return len(cert.AuthorityKeyId) == 0 || bytes.Equal(cert.AuthorityKeyId, parent.SubjectKeyId)
 }

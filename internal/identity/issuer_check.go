@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"crypto/rsa"
 	"crypto/x509"
 	"fmt"
 	"net"
@@ -10,9 +9,6 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
-
-// minRSABits is the smallest RSA key that current TLS clients accept in a chain.
-const minRSABits = 2048
 
 // check refuses an issuer that cannot sign CAs for distribution at now with the
 // chain that it has in use. A nil Issuer passes.
@@ -46,8 +42,29 @@ func (i *Issuer) check(distribution Distribution, now time.Time) error {
 func (c issuerChain) check(now time.Time) error {
 	for depth, cert := range c {
 		if problem := certificateProblem(cert, depth+1, now); problem != "" {
-			return refuseIssuer("The certificate %q %s.", cert.Subject, problem)
+			return refuseCertificate(cert, problem)
 		}
+		if err := checkAlgorithms(cert); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func refuseCertificate(cert *x509.Certificate, problem string) error {
+	return refuseIssuer("The certificate %q %s.", cert.Subject, problem)
+}
+
+// checkAlgorithms refuses a key or a signature that Kubernetes cannot use. A
+// root may have any signature, because Go never verifies that one.
+// See buildChains in Go's crypto/x509/verify.go.
+func checkAlgorithms(cert *x509.Certificate) error {
+	err := pki.CheckKeyAlgorithm(cert)
+	if err == nil && !pki.SelfIssued(cert) {
+		err = pki.CheckSignatureAlgorithm(cert)
+	}
+	if err != nil {
+		return refuseCertificate(cert, err.Error())
 	}
 	return nil
 }
@@ -58,8 +75,6 @@ func (c issuerChain) check(now time.Time) error {
 // crypto/x509/verify.go and CheckSignatureFrom in crypto/x509/x509.go.
 func certificateProblem(cert *x509.Certificate, casBelow int, now time.Time) string {
 	hasPathLength := cert.MaxPathLen >= 0
-	usesSHA1 := cert.SignatureAlgorithm == x509.SHA1WithRSA || cert.SignatureAlgorithm == x509.ECDSAWithSHA1
-	rsaKey, isRSA := cert.PublicKey.(*rsa.PublicKey)
 	switch {
 	case !cert.IsCA:
 		return "is not a CA (basic constraints lack CA:TRUE); ask for a subordinate CA certificate"
@@ -79,10 +94,6 @@ func certificateProblem(cert *x509.Certificate, casBelow int, now time.Time) str
 	case len(cert.UnhandledCriticalExtensions) > 0:
 		return fmt.Sprintf("has the critical extension %s, which Kubernetes does not know and so refuses; have it reissued without",
 			cert.UnhandledCriticalExtensions[0])
-	case usesSHA1 && !pki.SelfIssued(cert):
-		return "is signed with SHA-1, which Kubernetes refuses; have it reissued with SHA-256"
-	case isRSA && rsaKey.N.BitLen() < minRSABits:
-		return fmt.Sprintf("has a %d-bit RSA key, which current clients refuse; use a CA with 2048 bits or more", rsaKey.N.BitLen())
 	}
 	return ""
 }

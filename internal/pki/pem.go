@@ -103,6 +103,9 @@ func parseKeyBlock(block *pem.Block) (crypto.Signer, error) {
 	if key, err := x509.ParseECPrivateKey(block.Bytes); err == nil {
 		return key, nil
 	}
+	if err := checkPKCS8Algorithm(block.Bytes); err != nil {
+		return nil, err
+	}
 	return nil, errors.New("the private key is damaged, or is neither RSA, Ed25519 nor ECDSA on a named NIST curve")
 }
 
