@@ -3,6 +3,8 @@ package identity
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -67,6 +69,9 @@ func (i *Issuer) notices(now time.Time) []Notice {
 	if i.couldUseAnotherRoot(now) {
 		notices = append(notices, i.chosenRootNotice())
 	}
+	if slices.ContainsFunc(i.chain, lacksKeyUsage) {
+		notices = append(notices, i.keyUsageNotice())
+	}
 	return notices
 }
 
@@ -97,5 +102,21 @@ func (i *Issuer) chosenRootNotice() Notice {
 		Detail: fmt.Sprintf("The CAs use the root %q that expires on %s and has the SHA-256 fingerprint %s. "+
 			"To use another, take this one out of certificate_pem. A cluster that already has this root needs new roots for that.",
 			root.Subject, root.NotAfter.Format(time.DateOnly), pki.Fingerprint(root)),
+	}
+}
+
+func (i *Issuer) keyUsageNotice() Notice {
+	var subjects []string
+	for _, cert := range i.chain {
+		if lacksKeyUsage(cert) {
+			subjects = append(subjects, strconv.Quote(cert.Subject.String()))
+		}
+	}
+	return Notice{
+		Argument: "issuer",
+		Title:    "A company CA has no key usage",
+		Detail: fmt.Sprintf("There is no key usage extension in %s. Kubernetes, kubectl and plain OpenSSL accept that. "+
+			"Strict clients refuse the chain, among them `openssl verify -x509_strict` and Python 3.13 and later. "+
+			"Turn off strict checking in such clients, or ask the CA's owner to renew it with keyCertSign.", strings.Join(subjects, " and ")),
 	}
 }

@@ -2,6 +2,8 @@ package identity
 
 import (
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"fmt"
 	"net"
 	"slices"
@@ -74,11 +76,18 @@ func checkAlgorithms(cert *x509.Certificate) error {
 // will be under it. For what Kubernetes refuses, see isValid in Go's
 // crypto/x509/verify.go and CheckSignatureFrom in crypto/x509/x509.go.
 func certificateProblem(cert *x509.Certificate, casBelow int, now time.Time) string {
+	// The user can ask for a better issuing certificate, but not for a change to
+	// the company's root or to the CAs between. Those get a warning instead.
+	isIssuing := casBelow == 1
+	mayLackKeyUsage := !isIssuing || pki.SelfIssued(cert)
+	maySign := cert.KeyUsage&x509.KeyUsageCertSign != 0 || (mayLackKeyUsage && lacksKeyUsage(cert))
 	hasPathLength := cert.MaxPathLen >= 0
 	switch {
+	case cert.Version < 3:
+		return "is an X.509 version 1 certificate, which cannot say that it is a CA or hold key identifiers; have it reissued as version 3"
 	case !cert.IsCA:
 		return "is not a CA (basic constraints lack CA:TRUE); ask for a subordinate CA certificate"
-	case cert.KeyUsage&x509.KeyUsageCertSign == 0:
+	case !maySign:
 		return "has no key usage that allows signing certificates, which strict clients demand; have it reissued with keyCertSign"
 	case hasPathLength && cert.MaxPathLen < casBelow:
 		return fmt.Sprintf("has path length %d, and needs at least %d because the cluster's own CA goes beneath it; "+
@@ -96,6 +105,16 @@ func certificateProblem(cert *x509.Certificate, casBelow int, now time.Time) str
 			cert.UnhandledCriticalExtensions[0])
 	}
 	return ""
+}
+
+var oidKeyUsage = asn1.ObjectIdentifier{2, 5, 29, 15}
+
+// lacksKeyUsage reports whether cert has no key usage extension at all. Go lets
+// such a CA sign. OpenSSL does too, unless it is asked to be strict.
+// See CheckSignatureFrom in Go's crypto/x509/x509.go, and check_extensions in
+// openssl/openssl, crypto/x509/x509_vfy.c.
+func lacksKeyUsage(cert *x509.Certificate) bool {
+	return !slices.ContainsFunc(cert.Extensions, func(extension pkix.Extension) bool { return extension.Id.Equal(oidKeyUsage) })
 }
 
 // verifyTrialLeaf issues a throwaway CA and leaf, and verifies the leaf against
