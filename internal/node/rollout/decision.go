@@ -1,8 +1,6 @@
 package rollout
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"time"
 )
@@ -38,6 +36,8 @@ type Decision struct {
 	// Refresh asks for the store to be read again.
 	Refresh bool
 
+	// The rest are the effects, in their order. A nil one is left out.
+
 	// RestoreFiles puts back what was set aside for a restart and has not been replaced.
 	RestoreFiles bool
 	Memory       Memory
@@ -53,102 +53,24 @@ type Decision struct {
 	now time.Time
 }
 
-// ErrRace means that another server changed the lock first. Look again.
-var ErrRace = errors.New("another server came first")
+func settled() Decision { return Decision{Verdict: Settled} }
 
-// Effects is how a decision reaches a node and its cluster.
-type Effects interface {
-	RestoreFiles() error
-	Remember(Memory) error
-	// Recall reads the memory again, which a starting service may have changed.
-	Recall() (Memory, error)
-	Publish(context.Context, Report) error
-	// SwapLock replaces the lock that the View held, or fails with ErrRace.
-	SwapLock(context.Context, Lock) error
-	Configure(TokenFiles) error
-	ReplaceFiles(Replacement) error
-	// Submit makes the datastore hold the round's To.
-	Submit(context.Context, Round) error
-	// PrepareRestart makes the next start replace the given leaves, and take the
-	// datastore's passwords whatever the disk holds.
-	PrepareRestart(leaves []string) error
-	Restart(context.Context) error
+func waiting(format string, args ...any) Decision {
+	return Decision{Verdict: Waiting, Reason: fmt.Sprintf(format, args...)}
 }
 
-// Apply carries the decision out. Each intent is on disk or in the cluster
-// before the act that it announces.
-func (d Decision) Apply(ctx context.Context, on Effects) error {
-	steps := []struct {
-		needed bool
-		do     func() error
-	}{
-		{d.RestoreFiles, on.RestoreFiles},
-		{true, func() error { return on.Remember(d.Memory) }},
-		{d.Report != nil, func() error {
-			err := on.Publish(ctx, *d.Report)
-			if d.Lock == nil && d.Verdict == Act {
-				return nil // the step may be what brings the API back
-			}
-			return err
-		}},
-		{d.Lock != nil, func() error { return on.SwapLock(ctx, *d.Lock) }},
-		{d.Configure != nil, func() error { return on.Configure(*d.Configure) }},
-		{d.Replace != nil, func() error { return on.ReplaceFiles(*d.Replace) }},
-		{d.Submit != nil, func() error { return d.submit(ctx, on) }},
-		{d.Restart != nil, func() error { return d.restart(ctx, on) }},
-	}
-	for _, step := range steps {
-		if !step.needed {
-			continue
-		}
-		if err := step.do(); err != nil {
-			return err
-		}
-	}
-	return nil
+func working(format string, args ...any) Decision {
+	return Decision{Verdict: Working, Reason: fmt.Sprintf(format, args...)}
 }
 
-func (r Round) submission() string { return fmt.Sprintf("%s/%d", r.ID, r.Submissions) }
-
-const submitPrefix = "submit/"
-
-func (r Round) submitGoal() string { return submitPrefix + r.ID }
-
-func (d Decision) submit(ctx context.Context, on Effects) error {
-	memory := d.Memory
-	err := on.Submit(ctx, *d.Submit)
-	if err == nil {
-		memory.Submitted, memory.LastFailure = d.Submit.submission(), nil
-	} else if ctx.Err() == nil {
-		memory.fail(d.Submit.submitGoal(), err.Error(), d.now)
-	}
-	return errors.Join(err, on.Remember(memory))
+func attention(format string, args ...any) Decision {
+	return Decision{Verdict: Attention, Reason: fmt.Sprintf(format, args...)}
 }
 
-func (d Decision) restart(ctx context.Context, on Effects) error {
-	if err := on.PrepareRestart(d.Restart.Leaves); err != nil {
-		return err
-	}
-	memory, attempt := d.Memory, *d.Restart
-	memory.Attempt = &attempt
-	if d.Configure != nil && memory.Passwords != nil {
-		memory.Planned, memory.Tried = d.Configure.ServerToken, d.Configure.ServerToken
-	}
-	if err := on.Remember(memory); err != nil {
-		return err
-	}
-	failure := on.Restart(ctx)
-	if ctx.Err() != nil {
-		return ctx.Err() // the restart may well go on without us
-	}
-	memory, err := on.Recall()
-	if err != nil {
-		return errors.Join(failure, err)
-	}
-	ended := attempt
-	if ended.Issued = failure == nil; failure != nil {
-		ended.Error = failure.Error()
-	}
-	memory.Attempt, memory.Planned = &ended, 0
-	return errors.Join(failure, on.Remember(memory))
-}
+// Advice that several reasons end with.
+const (
+	fixAndRetry     = "fix the cause and run `k3spki sync --retry`"
+	storeRolledBack = "if that lasts, the store was rolled back, and `terraform apply` restores it"
+)
+
+func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -1,91 +1,156 @@
 package rollout
 
-import (
-	"slices"
-	"time"
-)
+import "slices"
 
-// mark names a leaf in Memory.NotRenewed. It changes on expiry, which earns the
-// leaf one more try.
-func (d *decider) mark(leaf Leaf) string {
-	if d.Now.After(leaf.NotAfter) {
-		return leaf.ID + "/expired"
+// renewalStep restarts a Ready server in its turn if a leaf is due.
+func (d *decider) renewalStep() Decision {
+	reason, otherwise := d.renewalReason()
+	if reason == "" {
+		return otherwise
 	}
-	return leaf.ID
+	tokens := d.asRoundServer().tokenFiles()
+	if tokens == nil && d.record.roundHasBegun() {
+		return waiting("%s, but a rotation is under way, and without the store this server might not start again", reason)
+	}
+	return d.restartInTurn(causeRenew, reason, tokens)
 }
 
-func (d *decider) stubborn(leaf Leaf) bool { return slices.Contains(d.Memory.NotRenewed, d.mark(leaf)) }
+// renewalReason says why the leaves need a restart now, or is empty. otherwise
+// is how they stand without that restart.
+func (d *decider) renewalReason() (reason string, otherwise Decision) {
+	leaf, found := d.mostUrgentLeaf()
+	if !found {
+		return "", d.notRenewedVerdict()
+	}
+	reason = leaf.Path + " is due for renewal"
+	if d.Now.Before(leaf.RenewAt) {
+		reason = leaf.Path + " is from an earlier CA"
+	}
+	wait, closed := d.awaitWindow(reason)
+	if closed && d.windowOpensInTime(leaf.NotAfter) {
+		return "", wait
+	}
+	return reason, d.notRenewedVerdict()
+}
 
-// markStubborn notes the leaves that a restart kept, made so short that they
-// were due at once, or made under another CA. Another restart would do the same.
-func (d *decider) markStubborn(a Attempt) {
+// mostUrgentLeaf returns the due leaf that ends first.
+func (d *decider) mostUrgentLeaf() (urgent Leaf, found bool) {
 	for _, leaf := range d.Leaves {
-		bornDue := a.Leaves != nil && leaf.RenewAt.Before(a.At)
-		// Only a server that sees no round knows that the CAs are not just changing.
-		bornSuperseded := a.Leaves != nil && leaf.Superseded && d.Cluster != nil && d.record.Round == nil
-		if (slices.Contains(a.Leaves, leaf.ID) || bornDue || bornSuperseded) && !d.stubborn(leaf) {
-			d.Memory.NotRenewed = append(d.Memory.NotRenewed, d.mark(leaf))
+		if !d.isDue(leaf) {
+			continue
+		}
+		if !found || leaf.NotAfter.Before(urgent.NotAfter) {
+			urgent = leaf
+			found = true
 		}
 	}
+	return urgent, found
 }
 
-func (d *decider) old(leaf Leaf) bool {
-	// Servers share the listener's certificate, so during a round it may be
-	// from the CA of a server on the other side.
-	return !d.Now.Before(leaf.RenewAt) || leaf.Superseded && d.record.Round == nil
+// notRenewedVerdict asks for the operator if a leaf is old and no restart helps.
+func (d *decider) notRenewedVerdict() Decision {
+	for _, leaf := range slices.Backward(d.Leaves) {
+		if d.isOld(leaf) && d.wasNotRenewed(leaf) && !leaf.Optional {
+			return attention("a restart did not renew %s, which ends at %s, and sync will not restart for it again; delete it if nothing uses it, or %s",
+				leaf.Path, formatTime(leaf.NotAfter), fixAndRetry)
+		}
+	}
+	return settled()
 }
 
-func (d *decider) due(leaf Leaf) bool { return d.old(leaf) && !d.stubborn(leaf) }
+// isOld reports whether a leaf should be replaced.
+func (d *decider) isOld(leaf Leaf) bool {
+	// Servers share the listener's certificate, so during a round it may come
+	// from a server that has other CAs than this one. See tlsStorage in
+	// k3s-io/k3s, pkg/cluster/https.go.
+	fromEarlierCA := leaf.Superseded && !d.roundIsOpen()
+	return fromEarlierCA || !d.Now.Before(leaf.RenewAt)
+}
 
-func (d *decider) renewable() []string {
+// isDue reports whether a leaf is worth a restart.
+func (d *decider) isDue(leaf Leaf) bool { return d.isOld(leaf) && !d.wasNotRenewed(leaf) }
+
+func (d *decider) roundIsOpen() bool { return d.record.Round != nil }
+
+// renewableLeaves returns the IDs of the leaves that a restart can be expected to replace.
+func (d *decider) renewableLeaves() []string {
 	var ids []string
 	for _, leaf := range d.Leaves {
-		if !d.stubborn(leaf) && !slices.Contains(ids, leaf.ID) {
+		if !d.wasNotRenewed(leaf) && !slices.Contains(ids, leaf.ID) {
 			ids = append(ids, leaf.ID)
 		}
 	}
 	return ids
 }
 
-// expired passes over an Optional leaf, whose expiry need not have hurt.
-func (d *decider) expired() (Leaf, bool) {
+// expiredLeaf passes over an Optional leaf, whose expiry need not have hurt.
+func (d *decider) expiredLeaf() (Leaf, bool) {
 	for _, leaf := range d.Leaves {
-		if d.Now.After(leaf.NotAfter) && !leaf.Optional && !d.stubborn(leaf) {
+		if d.Now.After(leaf.NotAfter) && !leaf.Optional && !d.wasNotRenewed(leaf) {
 			return leaf, true
 		}
 	}
 	return Leaf{}, false
 }
 
-// renewal says why leaves need a restart now. If they do not, it returns the verdict.
-func (d *decider) renewal() (reason string, otherwise Decision) {
-	var deadline time.Time
-	for _, leaf := range d.Leaves {
-		switch {
-		case d.due(leaf) && (reason == "" || leaf.NotAfter.Before(deadline)):
-			reason, deadline = leaf.Path+" is due for renewal", leaf.NotAfter
-			if d.Now.Before(leaf.RenewAt) {
-				reason = leaf.Path + " is from an earlier CA"
-			}
-		case d.old(leaf) && d.stubborn(leaf) && !leaf.Optional:
-			otherwise = attention("a restart did not renew %s, which ends at %s, and there will be no other for its sake; delete it if nothing uses it, or mend the cause and run `k3spki sync --retry`",
-				leaf.Path, clock(leaf.NotAfter))
-		}
-	}
-	if wait, closed := d.outsideWindow(reason, deadline); closed && reason != "" {
-		return "", wait
-	}
-	return reason, otherwise
+// usesEarlierCA reports whether a leaf from an earlier CA may be in use. It
+// overlooks a file that a restart left alone, which nothing can be using.
+func (d *decider) usesEarlierCA() bool {
+	return slices.ContainsFunc(d.Leaves, func(leaf Leaf) bool {
+		leftOver := leaf.Optional || d.wasNotRenewed(leaf)
+		inUse := leaf.Served || !leftOver
+		return leaf.Superseded && inUse
+	})
 }
 
-func (d *decider) renew() Decision {
-	reason, otherwise := d.renewal()
-	if reason == "" {
-		return otherwise
+// publishedTrust is the Trust of a [Report], given that of the bundles on disk.
+func (d *decider) publishedTrust(onDisk string) string {
+	if d.usesEarlierCA() {
+		return ""
 	}
-	config := d.config()
-	if r := d.record.Round; config == nil && r != nil && r.Phase != Announced {
-		return waiting("%s, but a rotation is under way, and without the store this server might not start again", reason)
+	return onDisk
+}
+
+// notRenewedKey names a leaf in Memory.NotRenewed. It changes when the leaf
+// expires, which earns the leaf one more restart.
+func (d *decider) notRenewedKey(leaf Leaf) string {
+	if d.Now.After(leaf.NotAfter) {
+		return leaf.ID + "/expired"
 	}
-	return d.restartInTurn("renew", reason, config)
+	return leaf.ID
+}
+
+func (d *decider) wasNotRenewed(leaf Leaf) bool {
+	return slices.Contains(d.Memory.NotRenewed, d.notRenewedKey(leaf))
+}
+
+// markNotRenewed notes the leaves that a renewing restart kept, made so short
+// that they were due at once, or made under another CA. Another restart would
+// do the same.
+func (d *decider) markNotRenewed(attempt *Attempt) {
+	if attempt.Leaves == nil {
+		return
+	}
+	// Only a server that sees no round knows that the CAs are not just changing.
+	casAreStable := d.Cluster != nil && !d.roundIsOpen()
+	for _, leaf := range d.Leaves {
+		kept := slices.Contains(attempt.Leaves, leaf.ID)
+		dueAtOnce := leaf.RenewAt.Before(attempt.At)
+		underAnotherCA := leaf.Superseded && casAreStable
+		notRenewed := kept || dueAtOnce || underAnotherCA
+		if notRenewed && !d.wasNotRenewed(leaf) {
+			d.Memory.NotRenewed = append(d.Memory.NotRenewed, d.notRenewedKey(leaf))
+		}
+	}
+}
+
+// forgetReplacedLeaves drops from Memory.NotRenewed the leaves that are gone or have since expired.
+func (d *decider) forgetReplacedLeaves() {
+	var current []string
+	for _, key := range d.Memory.NotRenewed {
+		if slices.ContainsFunc(d.Leaves, func(leaf Leaf) bool { return d.notRenewedKey(leaf) == key }) {
+			current = append(current, key)
+		}
+	}
+	d.Memory.NotRenewed = current
 }

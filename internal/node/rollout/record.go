@@ -1,19 +1,12 @@
-// Package rollout decides what one node does next to carry rotations into its
-// cluster and to renew its leaves. [Decide] is a pure function of a [View];
-// [Decision.Apply] gives the effects their order, between any two of which the
-// program may be killed.
-//
-// A rotation is a series of rounds, each finished on every server before the next:
-//
-//	announced   every server checks that it can take part, and says so
-//	submitting  one server changes the datastore; until it says so, nobody knows
-//	saved       the servers restart, one at a time
-//
-// Nothing here is a secret. A password goes by its generation, and keys by a
-// digest of their public halves.
 package rollout
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
+
+// This file has what nodes tell each other. Nodes of other releases read it
+// too, so its JSON keys and fixed values must not change.
 
 // State is what a server runs, or what a disk or the datastore holds.
 type State struct {
@@ -25,17 +18,25 @@ type State struct {
 	KeysDigest string `json:"material"`
 }
 
+func (s State) String() string {
+	return fmt.Sprintf("server token %d, agent token %d, and CAs and keys %s", s.ServerToken, s.AgentToken, s.KeysDigest)
+}
+
 // Serials says how recent a reading of the store is.
 type Serials struct {
 	CA          int `json:"ca"`
 	ServiceKeys int `json:"service_keys"`
-	// A token's is its generation.
+	// A token's serial is its generation.
 	ServerToken int `json:"server_token"`
 	AgentToken  int `json:"agent_token"`
 }
 
-func (s Serials) covers(other Serials) bool {
-	return s.CA >= other.CA && s.ServiceKeys >= other.ServiceKeys && s.ServerToken >= other.ServerToken && s.AgentToken >= other.AgentToken
+// behind reports whether any record was read in an older version than other has.
+func (s Serials) behind(other Serials) bool {
+	return s.CA < other.CA ||
+		s.ServiceKeys < other.ServiceKeys ||
+		s.ServerToken < other.ServerToken ||
+		s.AgentToken < other.AgentToken
 }
 
 // Kind is what a round changes.
@@ -63,9 +64,10 @@ const (
 
 // Round is one change of the datastore and the restarts that follow it.
 type Round struct {
-	ID      string `json:"id"`
-	Kind    Kind   `json:"kind"`
-	Phase   Phase  `json:"phase"`
+	ID    string `json:"id"`
+	Kind  Kind   `json:"kind"`
+	Phase Phase  `json:"phase"`
+	// Summary completes the sentence "The round is to …".
 	Summary string `json:"summary"`
 	From    State  `json:"from"`
 	To      State  `json:"to"`
@@ -80,6 +82,9 @@ type Round struct {
 	Failure  string `json:"failure,omitempty"`
 }
 
+// lastSubmission names the latest call that may have changed the datastore.
+func (r Round) lastSubmission() string { return fmt.Sprintf("%s/%d", r.ID, r.Submissions) }
+
 // Record is what the servers know together. It lives in the datastore that it
 // describes, so restoring a snapshot takes both back to the same moment.
 type Record struct {
@@ -91,15 +96,27 @@ type Record struct {
 	Round *Round `json:"round,omitempty"`
 	// Saved is what the last round put into the datastore.
 	Saved State `json:"saved,omitzero"`
-	// SettledAt is when every Ready node was first seen to run the material Settled.
+	// Settled is the KeysDigest that every Ready node was seen to run or, with
+	// [Files], the key that every server signs with. SettledAt is when that was
+	// first seen, and starts the grace period.
 	Settled   string    `json:"settled,omitempty"`
 	SettledAt time.Time `json:"settled_at,omitzero"`
 	// ReleasedAt is when a holder last gave the lock back.
 	ReleasedAt time.Time `json:"released_at,omitzero"`
 }
 
+// withRound returns the record with another state of its round.
+func (r Record) withRound(round Round) Record {
+	r.Round = &round
+	return r
+}
+
+// roundHasBegun reports whether a round is open that may have changed the datastore.
+func (r Record) roundHasBegun() bool { return r.Round != nil && r.Round.Phase != Announced }
+
 // Lock is the right to restart a server or to change the datastore, and the
 // Record. Both change together, and only if neither has since they were read.
+// It is kept in a Lease, which is what messages call it.
 type Lock struct {
 	Record
 
@@ -116,15 +133,19 @@ type Report struct {
 	// Trust is a digest of the server and client bundles. It is empty while the
 	// node still uses a certificate from an earlier CA.
 	Trust string `json:"trust,omitempty"`
-	// Prepared and Moved name the open round once the server is ready for it,
-	// and once it has finished its part.
+	// Prepared is the ID of the open round once the server is ready for it.
 	Prepared string `json:"prepared,omitempty"`
-	Moved    string `json:"moved,omitempty"`
+	// Moved is the ID of the open round once the server has finished its part.
+	Moved string `json:"moved,omitempty"`
 	// Problem says what keeps the server from being prepared.
 	Problem string `json:"problem,omitempty"`
-	// Follower marks a server that can only start from a peer, and so goes last.
+	// Follower marks a server without an etcd member, which restarts last. It
+	// can only start if a peer accepts its token. See shouldBootstrapLoad in
+	// k3s-io/k3s, pkg/cluster/bootstrap.go.
 	Follower bool `json:"follower,omitempty"`
 	// Holds is what a server with [Files] runs, and Serials what it has read.
 	Holds   Digests `json:"holds,omitzero"`
 	Serials Serials `json:"serials,omitzero"`
 }
+
+func (r Report) hasStore() bool { return r.Running != State{} }
