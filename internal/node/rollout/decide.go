@@ -82,6 +82,8 @@ func (d *decider) nextStep() Decision {
 		return d.restartNow(causeExpired, reason, d.asRoundServer().tokenFiles())
 	}
 	switch {
+	case d.mustUpgrade():
+		return d.awaitUpgrade()
 	case d.IsAgent && d.Files != nil:
 		return d.asFilesNode().agentStep()
 	case d.IsAgent:
@@ -122,6 +124,16 @@ func (d *decider) rotationStep() Decision {
 
 // report returns what the node publishes, or nil.
 func (d *decider) report() *Report {
+	report := d.reportOfRole()
+	if report != nil && d.mustUpgrade() {
+		report.Problem = d.upgradeReason()
+		report.Prepared = ""
+		report.Moved = ""
+	}
+	return report
+}
+
+func (d *decider) reportOfRole() *Report {
 	switch {
 	case d.Health != Ready:
 		return nil

@@ -10,7 +10,8 @@
 //	Files   a k0s node, which reads CAs and keys from its own disk (files.go)
 //
 // All three share the rules for renewal (renew.go), for restarts (restart.go,
-// attempt.go) and for taking turns (lease.go).
+// attempt.go), for taking turns (lease.go) and for meeting a newer release
+// (upgrade.go).
 //
 // With a datastore, a rotation is a series of rounds. Each round has three
 // phases, and ends on every server before the next begins:

@@ -59,8 +59,9 @@ func (m Memory) likeliestPassword(s Start) int {
 // missedPasswords returns the generations of rounds that may have begun without this server.
 func (m Memory) missedPasswords(s Start) []int {
 	if s.Record != nil {
-		if s.Record.roundHasBegun() && s.Record.Round.Kind == ServerToken {
-			return []int{s.Record.Round.To.ServerToken}
+		r := s.Record.Round
+		if s.Record.roundHasBegun() && r.Known() && r.Kind == ServerToken {
+			return []int{r.To.ServerToken}
 		}
 		return nil
 	}

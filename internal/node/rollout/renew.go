@@ -70,7 +70,8 @@ func (d *decider) isOld(leaf Leaf) bool {
 // isDue reports whether a leaf is worth a restart.
 func (d *decider) isDue(leaf Leaf) bool { return d.isOld(leaf) && !d.wasNotRenewed(leaf) }
 
-func (d *decider) roundIsOpen() bool { return d.record.Round != nil }
+// roundIsOpen takes a Lease that this release cannot understand to hold a round.
+func (d *decider) roundIsOpen() bool { return d.record.Round != nil || d.mustUpgrade() }
 
 // renewableLeaves returns the IDs of the leaves that a restart can be expected to replace.
 func (d *decider) renewableLeaves() []string {

@@ -5,7 +5,8 @@ package rollout
 // noteCluster remembers what a Ready server must know at its next start, when it
 // may have nobody to ask.
 func (s roundServer) noteCluster() {
-	if s.Cluster == nil || s.Desired == nil || s.storeIsStale() {
+	seesCluster := s.Cluster != nil && !s.mustUpgrade()
+	if !seesCluster || s.Desired == nil || s.storeIsStale() {
 		return
 	}
 	s.Memory.Enrolled = true
@@ -44,7 +45,7 @@ func (s roundServer) datastoreToken() int {
 // tokenFiles returns what the token files should hold, or nil to leave them alone.
 func (s roundServer) tokenFiles() *TokenFiles {
 	storeIsUsable := s.Desired != nil && s.Desired.OtherCluster == "" && !s.storeIsStale()
-	if !storeIsUsable || s.Configured.ServerToken == Unknown {
+	if !storeIsUsable || s.Configured.ServerToken == Unknown || s.mustUpgrade() {
 		return nil
 	}
 	tokens := TokenFiles{
