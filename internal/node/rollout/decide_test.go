@@ -25,23 +25,41 @@ func TestDecisions(t *testing.T) {
 		"due, CA expired":            {[]edit{due, func(v *View) { v.RestartBlocker = "the CA expired" }}, "attention::the CA expired"},
 		"due after its restart":      {[]edit{due, restarted("renew")}, "attention::a restart did not renew x.crt"},
 		"leftover after its restart": {[]edit{due, restarted("renew"), func(v *View) { v.Leaves[0].Optional = true }}, "settled::"},
-		"born due":                   {[]edit{restarted("renew"), func(v *View) { v.Leaves[0].ID, v.Leaves[0].RenewAt = "y", noon.Add(-2*time.Hour) }}, "attention::did not renew"},
-		"born under another CA":      {[]edit{restarted("renew"), func(v *View) { v.Leaves[0].ID, v.Leaves[0].Superseded = "y", true }}, "attention::did not renew"},
-		"still served":               {[]edit{due, restarted("renew"), func(v *View) { v.Memory.Attempt.UpAt = noon }}, "working::still the old certificate"},
-		"not renewed, then expired":  {[]edit{expired, func(v *View) { v.Memory.NotRenewed = []string{"x"} }}, "act:restart:expired"},
-		"expired, all else against":  {[]edit{expired, held, peerDown, closed, func(v *View) { v.Health = Down }}, "act:restart:expired"},
-		"expired after its restart":  {[]edit{expired, restarted("expired")}, "attention::did not renew"},
-		"stopped on purpose":         {[]edit{due, func(v *View) { v.Health, v.Memory.DownSince = Down, noon.Add(-day) }}, "attention::not ready"},
-		"listener of an earlier CA":  {[]edit{func(v *View) { v.Leaves[0].Superseded, v.Leaves[0].Served = true, true }}, "act:lock restart:earlier CA"},
+		"born due": {[]edit{restarted("renew"), func(v *View) {
+			v.Leaves[0].ID = "y"
+			v.Leaves[0].RenewAt = noon.Add(-2 * time.Hour)
+		}}, "attention::did not renew"},
+		"born under another CA": {[]edit{restarted("renew"), func(v *View) {
+			v.Leaves[0].ID = "y"
+			v.Leaves[0].Superseded = true
+		}}, "attention::did not renew"},
+		"still served":              {[]edit{due, restarted("renew"), func(v *View) { v.Memory.Attempt.UpAt = noon }}, "working::still the old certificate"},
+		"not renewed, then expired": {[]edit{expired, func(v *View) { v.Memory.NotRenewed = []string{"x"} }}, "act:restart:expired"},
+		"expired, all else against": {[]edit{expired, held, peerDown, closed, func(v *View) { v.Health = Down }}, "act:restart:expired"},
+		"expired after its restart": {[]edit{expired, restarted("expired")}, "attention::did not renew"},
+		"stopped on purpose": {[]edit{due, func(v *View) {
+			v.Health = Down
+			v.Memory.DownSince = noon.Add(-day)
+		}}, "attention::not ready"},
+		"listener of an earlier CA": {[]edit{func(v *View) {
+			v.Leaves[0].Superseded = true
+			v.Leaves[0].Served = true
+		}}, "act:lock restart:earlier CA"},
 
-		"new CAs":                    {[]edit{newCAs}, "act:lock:announce"},
-		"tokens before CAs":          {[]edit{newCAs, func(v *View) { v.Rounds.Desired.ServerToken, v.Rounds.Desired.AgentToken = 3, 2 }}, "act:lock:server token to generation 3"},
-		"agents share the old token": {[]edit{func(v *View) { v.Rounds.Running.AgentToken, v.Rounds.Desired.ServerToken = 0, 2 }}, "act:lock:agent token to generation 1"},
-		"no token is configured":     {[]edit{inPhase(Submitting), func(v *View) { v.Rounds.Configured = TokenFiles{} }}, "act::token files"},
-		"due, after a failed call":   {[]edit{inPhase(Submitting), due, failed("submit/r"), func(v *View) { v.Cluster.Lock.Round.FailedOn = "a" }}, "act:lock restart:due"},
-		"expired, after a failure":   {[]edit{expired, failed("renew")}, "act:restart:expired"},
-		"a server without sync":      {[]edit{newCAs, func(v *View) { v.Cluster.Peers[1].Report = nil }}, "waiting::until server c runs"},
-		"renewal goes on for all":    {[]edit{newCAs, due, func(v *View) { v.Cluster.Peers[1].Report = nil }}, "act:lock restart:due"},
+		"new CAs": {[]edit{newCAs}, "act:lock:announce"},
+		"tokens before CAs": {[]edit{newCAs, func(v *View) {
+			v.Rounds.Desired.ServerToken = 3
+			v.Rounds.Desired.AgentToken = 2
+		}}, "act:lock:server token to generation 3"},
+		"agents share the old token": {[]edit{func(v *View) {
+			v.Rounds.Running.AgentToken = 0
+			v.Rounds.Desired.ServerToken = 2
+		}}, "act:lock:agent token to generation 1"},
+		"no token is configured":   {[]edit{inPhase(Submitting), func(v *View) { v.Rounds.Configured = TokenFiles{} }}, "act::token files"},
+		"due, after a failed call": {[]edit{inPhase(Submitting), due, failed("submit/r"), func(v *View) { v.Cluster.Lock.Round.FailedOn = "a" }}, "act:lock restart:due"},
+		"expired, after a failure": {[]edit{expired, failed("renew")}, "act:restart:expired"},
+		"a server without sync":    {[]edit{newCAs, func(v *View) { v.Cluster.Peers[1].Report = nil }}, "waiting::until server c runs"},
+		"renewal goes on for all":  {[]edit{newCAs, due, func(v *View) { v.Cluster.Peers[1].Report = nil }}, "act:lock restart:due"},
 		"a broken release": {[]edit{newCAs, func(v *View) {
 			v.Rounds.Desired.RoundBlockers = map[Kind]string{CAsAndKeys: "upgrade"}
 		}}, "attention::upgrade"},
@@ -62,7 +80,9 @@ func TestDecisions(t *testing.T) {
 		"retirement, agent behind": {[]edit{retiring, func(v *View) { v.Cluster.OutdatedAgent = "z" }}, "waiting::node z"},
 		"retirement, old listener": {[]edit{retiring, func(v *View) { v.Cluster.Peers[0].Report.Trust = "" }}, "waiting::node b"},
 		"retirement, own listener": {[]edit{retiring, func(v *View) {
-			v.Leaves[0].Superseded, v.Leaves[0].Served, v.Memory.NotRenewed = true, true, []string{"x"}
+			v.Leaves[0].Superseded = true
+			v.Leaves[0].Served = true
+			v.Memory.NotRenewed = []string{"x"}
 		}}, "attention::did not renew"},
 
 		"agent, due":            {[]edit{asAgent, due}, "act:restart:due"},
@@ -70,7 +90,11 @@ func TestDecisions(t *testing.T) {
 		"agent, servers behind": {[]edit{asAgent, func(v *View) { v.Agent.Desired.OtherCAs = true }}, "waiting::servers go first"},
 		"agent, servers moved":  {[]edit{asAgent, func(v *View) { v.Agent.Accepted.Trust = "new" }}, "act:restart:other CAs"},
 		"agent, two reasons":    {[]edit{asAgent, due, failed("follow/new/1"), func(v *View) { v.Agent.Accepted.Trust = "new" }}, "attention::the next try"},
-		"agent, first start":    {[]edit{asAgent, func(v *View) { v.Agent.Trust, v.StartID, v.Health = "", "", Down }}, "attention::not ready"},
+		"agent, first start": {[]edit{asAgent, func(v *View) {
+			v.Agent.Trust = ""
+			v.StartID = ""
+			v.Health = Down
+		}}, "attention::not ready"},
 	} {
 		view := quietServer()
 		for _, change := range c.edits {

@@ -1,266 +1,167 @@
 package rollout
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 )
 
-// diskStore is a store's generations. Service key g is called "g".
-type diskStore struct{ serial, ca, keys, retireBefore, tokens int }
-
-func (s diskStore) wanted() []string {
-	var keys []string
-	for g := s.retireBefore; g <= s.keys+1; g++ {
-		keys = append(keys, strconv.Itoa(g))
+// quietFilesServer is a, one of two servers that sign with key 2 and trust key 1 as well.
+func quietFilesServer() View {
+	have := Digests{Keys: Keys{Signer: "2", Trusted: "1 2"}, CAs: "old"}
+	return View{
+		Policy: policy, Now: noon, Name: "a", Health: Ready, StartID: "1",
+		Memory: Memory{Loaded: &Loaded{Digests: have, StartID: "1"}},
+		Files:  &Files{Serials: Serials{ServerToken: 1, AgentToken: 1}, Disk: have, Servers: 2},
+		Cluster: &Cluster{
+			Peers: []Peer{{Name: "b", Report: &Report{Holds: have}}},
+			Lock:  Lock{Record: Record{Settled: "2", SettledAt: noon.Add(-time.Hour)}},
+		},
 	}
-	return keys
 }
 
-// next is the way to the store: trust, then switch, then drop.
-func (s diskStore) next(have Keys) *Keys {
-	signer, held := strconv.Itoa(s.keys), strings.Fields(have.Trusted)
-	trusted := slices.Compact(slices.Sorted(slices.Values(append(s.wanted(), held...))))
-	switch {
-	case !have.trusts(signer):
-		signer = have.Signer
-	case have.Signer == signer:
-		trusted = slices.DeleteFunc(held, func(key string) bool { return !slices.Contains(s.wanted(), key) })
+func renewedCAs(v *View)     { v.Files.CAs = "new" }
+func unreadFiles(v *View)    { v.Files.Disk.CAs = "new" }
+func filesRefused(v *View)   { v.Files.Refusal = "stop k0s" }
+func filesElsewhere(v *View) { v.Files.OtherCluster = "another cluster" }
+
+func expiredCAs(v *View) {
+	renewedCAs(v)
+	v.Files.Expired = true
+}
+
+func nextKeys(signer, trusted string) edit {
+	return func(v *View) {
+		v.Files.Keys = &Keys{Signer: signer, Trusted: trusted}
+		v.Files.Summary = "change keys"
 	}
-	if next := (Keys{signer, strings.Join(trusted, " ")}); next != have {
-		return &next
-	}
-	return nil
 }
 
-// diskCluster is servers that each read their own disk, in a simulation.
-type diskCluster struct {
-	t       *testing.T
-	random  *rand.Rand
-	now     time.Time
-	store   diskStore
-	servers []*diskServer
-	lock    Lock
-	version int
-	// signed has the last time at which a server ran with each signer.
-	signed map[string]time.Time
-}
+func TestAServerReplacesItsFilesWhenThatIsSafe(t *testing.T) {
+	dropKey := nextKeys("2", "2")
+	peerSignsWithOld := peerReports(func(r *Report) { r.Holds.Signer = "1" })
 
-type diskServer struct {
-	*diskCluster
+	rotatedTokens := func(v *View) { v.Files.AgentToken = 2 }
+	peerHasTokens := peerReports(func(r *Report) { r.Running = State{ServerToken: 1, AgentToken: 2} })
 
-	name          string
-	read          diskStore
-	disk, running Digests
-	tokens, boot  int
-	down          bool
-	memory        Memory
-	report        *Report
+	checkRules(t, quietFilesServer, map[string]rule{
+		"it publishes its tokens": {want: "settled", and: func(d Decision) bool { return d.Report.Running.AgentToken == 1 }},
+		"but not before their manifests are written": {
+			given: []edit{func(v *View) { v.Files.Tokens = true }}, want: "act, manifests",
+			and: func(d Decision) bool { return d.Report.Running == State{} },
+		},
+		"rotated tokens wait for every server":   {given: []edit{rotatedTokens}, want: "waiting", says: "server b may still have"},
+		"until all have them":                    {given: []edit{rotatedTokens, peerHasTokens}, want: "settled"},
+		"and hold up no other step":              {given: []edit{rotatedTokens, renewedCAs}, want: "act, lock, CAs, restart files/new"},
+		"a refusal is more pressing than a wait": {given: []edit{rotatedTokens, filesRefused}, want: "attention", says: "stop k0s"},
 
-	// What a look found, until its decision is applied.
-	decision *Decision
-	files    Files
-	seen     int
-	// life is the number of effects after which sync is killed.
-	life int
-}
+		"CAs and keys share a restart": {
+			given: []edit{renewedCAs, dropKey}, want: "act, lock, CAs, keys, restart files/new{2 2}", says: "take the renewed CAs and change keys",
+		},
+		"keys that must wait do not hold up the CAs": {given: []edit{renewedCAs, dropKey, peerSilent}, want: "act, lock, CAs, restart files/new"},
+		"no file is replaced out of turn":            {given: []edit{renewedCAs, held}, want: "waiting", says: "b holds the lease"},
+		"a key can be trusted at any time": {
+			given: []edit{nextKeys("2", "1 2 3"), peerSilent}, want: "act, lock, keys, restart files/{2 1 2 3}", says: "restart: change keys",
+		},
+		"a key signs once all trust it":              {given: []edit{nextKeys("1", "1 2")}, want: "act, lock, keys, restart files/{1 1 2}"},
+		"and not before":                             {given: []edit{nextKeys("3", "1 2 3")}, want: "waiting", says: "server b has not published that it trusts"},
+		"a key is kept while a server signs with it": {given: []edit{dropKey, peerSignsWithOld}, want: "waiting", says: "that it signs with"},
+		"even this one": {
+			given: []edit{dropKey, func(v *View) { v.Memory.Loaded.Signer = "1" }}, want: "act, lock, restart load",
+		},
+		"and until the grace period begins": {given: []edit{dropKey, graceNotBegun, held}, want: "waiting", says: "yet to begin"},
+		"and until it ends":                 {given: []edit{dropKey, func(v *View) { v.Cluster.Lock.SettledAt = noon }}, want: "waiting", says: "ends at 2030-01-01T12:05:00Z"},
+		"the grace period begins when all sign with one key": {
+			given: []edit{graceNotBegun}, want: "act, record",
+			and: func(d Decision) bool { return d.Lock.Settled == "2" && d.Lock.SettledAt.Equal(noon) },
+		},
+		"and not earlier": {given: []edit{graceNotBegun, peerSignsWithOld}, want: "settled"},
 
-var (
-	errDiskKilled = errors.New("killed")
-	diskPolicy    = Policy{Timeout: 10 * time.Minute, Pause: 30 * time.Second, Grace: 20 * time.Minute}
-)
-
-func (s *diskServer) effect(do func()) error {
-	if s.life--; s.life < 0 {
-		return errDiskKilled
-	}
-	do()
-	return nil
-}
-
-func (*diskServer) RestoreFiles() error                 { return nil }
-func (*diskServer) PrepareRestart([]string) error       { return nil }
-func (*diskServer) Submit(context.Context, Round) error { panic("there is no datastore") }
-func (*diskServer) Configure(TokenFiles) error          { panic("there are no token files") }
-func (s *diskServer) Recall() (Memory, error)           { return s.memory, nil }
-func (s *diskServer) Remember(m Memory) error           { return s.effect(func() { s.memory = m }) }
-
-func (s *diskServer) Publish(_ context.Context, r Report) error {
-	return s.effect(func() { s.report = &r })
-}
-
-func (s *diskServer) SwapLock(_ context.Context, next Lock) error {
-	if s.seen != s.version {
-		return ErrRace
-	}
-	return s.effect(func() { s.lock, s.version = next, s.version+1 })
-}
-
-func (s *diskServer) ReplaceFiles(c Replacement) error {
-	return s.effect(func() {
-		if c.Tokens {
-			s.tokens = max(s.tokens, s.files.ServerToken)
-		}
-		if c.CAs {
-			s.disk.CAs = s.files.CAs
-		}
-		if c.Keys {
-			s.disk.Keys = *s.files.Keys
-		}
+		"files that were replaced are read in turn, and not published before": {
+			given: []edit{unreadFiles}, want: "act, lock, restart load",
+			and: func(d Decision) bool { return d.Report.Holds.CAs == "old" },
+		},
+		"any new start has read them":              {given: []edit{unreadFiles, func(v *View) { v.StartID = "2" }}, want: "settled"},
+		"a server that is down reads them at once": {given: []edit{unreadFiles, justDown}, want: "act, restart load"},
+		"but is otherwise left down":               {given: []edit{longDown}, want: "attention", says: "not ready"},
+		"a service that never started has read nothing": {
+			given: []edit{unreadFiles, justDown, func(v *View) { v.StartID = "" }, func(v *View) { v.Memory.Loaded.StartID = "" }}, want: "attention",
+		},
+		"another cluster's expired CA is left alone": {given: []edit{expiredCAs, filesElsewhere}, want: "attention", says: "another cluster"},
 	})
 }
 
-func (s *diskServer) Restart(context.Context) error {
-	if !s.down && s.lock.Holder != s.name {
-		s.t.Fatalf("%s restarts without the lease", s.name)
+func TestAnAgentReplacesItsCAOnItsOwn(t *testing.T) {
+	worker := func() View {
+		v := quietFilesServer()
+		v.IsAgent = true
+		v.Cluster = nil
+		return v
 	}
-	return s.effect(func() { s.down = true })
-}
-
-func (s *diskServer) start() {
-	for key := range strings.FieldsSeq(s.running.Trusted) {
-		if !s.disk.trusts(key) && s.now.Sub(s.signed[key]) < diskPolicy.Grace {
-			s.t.Fatalf("%s drops key %s, which signed %s ago", s.name, key, s.now.Sub(s.signed[key]))
-		}
-	}
-	s.down, s.running, s.boot = false, s.disk, s.boot+1
-}
-
-func (s *diskServer) look() Decision {
-	read := s.read
-	s.files = Files{
-		Serials: Serials{read.ca, read.serial, read.tokens, read.tokens},
-		Disk:    s.disk, Tokens: s.tokens != read.tokens, Keys: read.next(s.disk.Keys), Summary: "change keys", Servers: len(s.servers),
-	}
-	if ca := strconv.Itoa(read.ca); ca != s.disk.CAs {
-		s.files.CAs = ca
-	}
-	view := View{Policy: diskPolicy, Now: s.now, Name: s.name, Memory: s.memory, StartID: strconv.Itoa(s.boot), Files: &s.files, Cluster: &Cluster{Lock: s.lock}}
-	if !s.down {
-		view.Health = Ready
-	}
-	for _, other := range s.servers {
-		// A server that has never published is only counted.
-		if other != s && other.report != nil {
-			view.Cluster.Peers = append(view.Cluster.Peers, Peer{Name: other.name, Report: other.report, UnhealthyReason: map[bool]string{true: "down"}[other.down]})
-		}
-	}
-	s.seen = s.version
-	return Decide(view)
-}
-
-// step lets one thing happen, and checks that every server accepts every other's tokens.
-func (c *diskCluster) step(stormy bool) {
-	s := c.servers[c.random.IntN(len(c.servers))]
-	c.now = c.now.Add(time.Duration(c.random.IntN(5000)) * time.Millisecond)
-	switch roll := c.random.IntN(200); {
-	case s.decision != nil:
-		if s.life = 99; stormy && roll < 30 {
-			s.life = c.random.IntN(7)
-		}
-		_, s.decision = s.decision.Apply(c.t.Context(), s), nil
-	case s.down && roll < 60:
-		s.start()
-	case stormy && roll == 60:
-		s.down = true
-	case stormy && roll == 61:
-		c.rotate()
-	case roll > 190:
-		s.read = c.store
-	default:
-		s.decision = new(s.look())
-	}
-	for _, a := range c.servers {
-		for _, b := range c.servers {
-			if a.down || b.down {
-				continue
-			}
-			if c.signed[a.running.Signer] = c.now; !b.running.trusts(a.running.Signer) {
-				c.t.Fatalf("%s signs with key %s, and %s trusts only %s", a.name, a.running.Signer, b.name, b.running.Trusted)
-			}
-		}
-	}
-}
-
-func (c *diskCluster) rotate() {
-	switch s := &c.store; c.random.IntN(5) {
-	case 0:
-		s.ca++
-	case 1:
-		s.tokens++
-	case 2:
-		s.serial, s.retireBefore = s.serial+1, s.keys
-	default:
-		s.serial, s.keys = s.serial+1, s.keys+1
-	}
-}
-
-func (c *diskCluster) unsettled() string {
-	for _, s := range c.servers {
-		want := c.store
-		if s.down || s.read != want || s.running != s.disk || s.tokens != want.tokens || s.disk.CAs != strconv.Itoa(want.ca) || want.next(s.disk.Keys) != nil {
-			return fmt.Sprintf("%s runs %+v, the store has %+v, and sync says: %s", s.name, s.running, want, new(*s).look().Reason)
-		}
-	}
-	return ""
-}
-
-func TestServersWithTheirOwnFilesConvergeAndRefuseNoToken(t *testing.T) {
-	for seed := range uint64(150) {
-		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
-			c := &diskCluster{t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), store: diskStore{1, 1, 1, 1, 1}, signed: map[string]time.Time{}}
-			first := Digests{Keys{"1", "1 2"}, "1"}
-			if seed%3 == 0 {
-				first.Trusted = "1" // imported
-			}
-			for n := range 1 + seed%5 {
-				c.servers = append(c.servers, &diskServer{diskCluster: c, name: fmt.Sprint("server-", n), read: c.store, disk: first, running: first, tokens: 1})
-			}
-			for range 3000 {
-				c.step(true)
-			}
-			for round := 0; c.unsettled() != ""; round++ {
-				if round == 100 {
-					t.Fatal(c.unsettled())
-				}
-				for range 100 {
-					c.step(false)
-				}
-			}
-		})
-	}
+	checkRules(t, worker, map[string]rule{
+		"it is idle, and publishes nothing": {want: "settled", and: func(d Decision) bool { return d.Report == nil }},
+		"the CA is written at any time":     {given: []edit{expiredCAs, closed}, want: "act, CAs", says: "give the kubelet"},
+		"a restart reads it":                {given: []edit{unreadFiles}, want: "act, restart load"},
+		"in the window":                     {given: []edit{unreadFiles, closed}, want: "waiting", says: "window opens"},
+		"another cluster's is left alone":   {given: []edit{renewedCAs, filesElsewhere}, want: "attention", says: "another cluster"},
+		"a refusal is passed on":            {given: []edit{filesRefused}, want: "attention", says: "stop k0s"},
+	})
 }
 
 func TestWhatAServerWithItsOwnFilesDoes(t *testing.T) {
-	now, have := time.Unix(1e9, 0), Digests{Keys{"1", "1 2"}, "old"}
+	now := time.Unix(1e9, 0)
+	have := Digests{Keys{"1", "1 2"}, "old"}
 	for name, c := range map[string]struct {
 		change  func(*View)
 		verdict Verdict
 		says    string
 	}{
-		"tokens need no window": {func(v *View) { v.Files.Tokens, v.NextWindow = true, now.Add(time.Hour) }, Act, "manifests"},
-		"a restart does":        {func(v *View) { v.Files.CAs, v.NextWindow = "new", now.Add(time.Hour) }, Waiting, "maintenance window"},
-		"new keys":              {func(v *View) { v.Files.Refusal = "stop k0s" }, Attention, "stop k0s"},
+		"tokens need no window": {func(v *View) {
+			v.Files.Tokens = true
+			v.NextWindow = now.Add(time.Hour)
+		}, Act, "manifests"},
+		"a restart does": {func(v *View) {
+			v.Files.CAs = "new"
+			v.NextWindow = now.Add(time.Hour)
+		}, Waiting, "maintenance window"},
+		"new keys": {func(v *View) { v.Files.Refusal = "stop k0s" }, Attention, "stop k0s"},
 		"new keys stop no other step": {func(v *View) {
-			v.Files.Refusal, v.Files.Keys, v.Files.Summary = "stop k0s", &Keys{"2", "1 2 3"}, "switch"
+			v.Files.Refusal = "stop k0s"
+			v.Files.Keys = &Keys{"2", "1 2 3"}
+			v.Files.Summary = "switch"
 		}, Act, "restart: switch"},
-		"a server without sync": {func(v *View) { v.Files.Servers, v.Files.Keys = 3, &Keys{"2", "1 2 3"} }, Waiting, "does not run"},
-		"another cluster":       {func(v *View) { v.Files.OtherCluster, v.Files.Tokens = "never had", true }, Attention, "never had"},
-		"a stale reading":       {func(v *View) { v.Files.Tokens, v.Cluster.Peers[0].Report.Serials.CA = true, 9 }, Waiting, "newer records"},
-		"a peer's old tokens":   {func(v *View) { v.Files.ServerToken, v.Files.AgentToken = 2, 1 }, Waiting, "earlier join tokens"},
+		"a server without sync": {func(v *View) {
+			v.Files.Servers = 3
+			v.Files.Keys = &Keys{"2", "1 2 3"}
+		}, Waiting, "does not run"},
+		"another cluster": {func(v *View) {
+			v.Files.OtherCluster = "never had"
+			v.Files.Tokens = true
+		}, Attention, "never had"},
+		"a stale reading": {func(v *View) {
+			v.Files.Tokens = true
+			v.Cluster.Peers[0].Report.Serials.CA = 9
+		}, Waiting, "newer records"},
+		"a peer's old tokens": {func(v *View) {
+			v.Files.ServerToken = 2
+			v.Files.AgentToken = 1
+		}, Waiting, "earlier join tokens"},
 		"an expired CA": {func(v *View) {
-			v.Files.CAs, v.Files.Expired, v.Health, v.Cluster, v.RestartBlocker = "new", true, Unready, nil, "the CA expired"
+			v.Files.CAs = "new"
+			v.Files.Expired = true
+			v.Health = Unready
+			v.Cluster = nil
+			v.RestartBlocker = "the CA expired"
 		}, Act, "replace the expired"},
 		"and then a restart without the API": {func(v *View) {
-			v.Health, v.Cluster, v.Memory.Loaded = Unready, nil, &Loaded{StartID: "1"}
+			v.Health = Unready
+			v.Cluster = nil
+			v.Memory.Loaded = &Loaded{StartID: "1"}
 		}, Act, "restart"},
-		"files that something puts back": {func(v *View) { v.Files.CAs, v.Memory.RestartedFor = "new", []string{"files/new"} }, Attention, "put the old files back"},
+		"files that something puts back": {func(v *View) {
+			v.Files.CAs = "new"
+			v.Memory.RestartedFor = []string{"files/new"}
+		}, Attention, "put the old files back"},
 	} {
 		view := View{Policy: diskPolicy, Now: now, Name: "a", Health: Ready, StartID: "1", Files: &Files{Disk: have, Servers: 2}, Cluster: &Cluster{
 			Lock: Lock{Record: Record{Settled: "1"}}, Peers: []Peer{{Name: "b", Report: &Report{Holds: have}}},

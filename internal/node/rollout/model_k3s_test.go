@@ -20,6 +20,10 @@ type passwd struct {
 	written              time.Time
 }
 
+func (p passwd) sameBytes(other passwd) bool {
+	return p.server == other.server && p.agent == other.agent && p.order == other.order
+}
+
 // bootstrap is the bootstrap files, on a disk or in the datastore.
 type bootstrap struct {
 	files   *files
@@ -131,7 +135,8 @@ func (k *k3s) fromPeer(peer *node, password int) bootstrap {
 var errToken = errors.New("bootstrap data already found and encrypted with different token")
 
 func (k *k3s) fetch(n *node) (bootstrap, error) {
-	password, from := n.config.ServerToken, n.copy
+	password := n.config.ServerToken
+	from := n.copy
 	if k.external {
 		from = k.datastore
 	} else {
@@ -156,8 +161,9 @@ func (k *k3s) start(n *node) error {
 		return err
 	}
 	newer := func(disk, stored time.Time) bool { return disk.Sub(stored) >= 3*time.Second }
-	have, want := n.disk.passwd, stored.passwd
-	samePasswd := want == nil || have != nil && have.server == want.server && have.agent == want.agent && have.order == want.order
+	have := n.disk.passwd
+	want := stored.passwd
+	samePasswd := want == nil || have != nil && have.sameBytes(*want)
 	switch {
 	case !n.joined:
 		n.disk = stored
@@ -171,7 +177,9 @@ func (k *k3s) start(n *node) error {
 	if p := n.disk.passwd; p == nil || p.server != n.config.ServerToken || p.agent != n.config.AgentToken {
 		n.disk.passwd = &passwd{n.config.ServerToken, n.config.AgentToken, k.random.IntN(2), k.now}
 	}
-	n.accepts, n.savesWith, n.tokenFile = *n.disk.passwd, n.config.ServerToken, n.config.ServerToken
+	n.accepts = *n.disk.passwd
+	n.savesWith = n.config.ServerToken
+	n.tokenFile = n.config.ServerToken
 	// k3s's own renewal window is left out: nothing may count on it.
 	if n.leafAside || n.leaf.issuer == nil || !n.leaf.issuer.certs[0].Equal(n.disk.files.certs[0]) || k.now.After(n.leaf.expiry) {
 		n.leaf = k.issue(n.disk.files)
@@ -179,29 +187,42 @@ func (k *k3s) start(n *node) error {
 	if n.trigger {
 		k.listener = k.issue(n.disk.files)
 	}
-	n.leafAside, n.trigger, n.joined, n.running, n.checked = false, false, true, true, false
+	n.leafAside = false
+	n.trigger = false
+	n.joined = true
+	n.running = true
+	n.checked = false
 	n.boots++
 	return nil
 }
 
 // finishStart is the save that every start makes, which fails on another token's record.
 func (k *k3s) finishStart(n *node) error {
-	if n.copy = k.datastore; n.savesWith != k.datastore.password {
+	n.copy = k.datastore
+	if n.savesWith != k.datastore.password {
 		n.running = false
 		return errToken
 	}
-	n.checked, n.registered, n.planned = true, true, false
+	n.checked = true
+	n.registered = true
+	n.planned = false
 	return nil
 }
 
 // startAgent gets nowhere, and stays there, with a token that no server accepts.
 func (k *k3s) startAgent(n *node) {
 	if !n.running {
-		n.running, n.checked, n.accepts = true, false, passwd{agent: n.config.AgentToken}
+		n.running = true
+		n.checked = false
+		n.accepts = passwd{agent: n.config.AgentToken}
 		n.copy.files = &files{hash: n.config.CAHash}
 	}
 	if peer := k.pick(k.serves); peer != nil && peer.accepts.agent == n.accepts.agent && peer.disk.files.hash == n.copy.files.hash {
-		n.disk.files, n.leaf, n.checked, n.registered, n.joined = peer.disk.files, k.issue(peer.disk.files), true, true, true
+		n.disk.files = peer.disk.files
+		n.leaf = k.issue(peer.disk.files)
+		n.checked = true
+		n.registered = true
+		n.joined = true
 		n.boots++
 	}
 }
@@ -228,7 +249,8 @@ func (k *k3s) rotateCA(n *node, upload *files) error {
 		if !passesRotateCA(data.files, upload) {
 			return errors.New("certificate error")
 		}
-		data.files, data.written = upload, k.now
+		data.files = upload
+		data.written = k.now
 	}
 	return k.save(n, data)
 }
@@ -242,7 +264,8 @@ func (k *k3s) rotateToken(n *node, next, steps int) error {
 	for step := range steps {
 		switch step {
 		case 0:
-			n.disk.passwd, n.tokenFile = &passwd{next, n.disk.passwd.agent, k.random.IntN(2), k.now}, next
+			n.disk.passwd = &passwd{next, n.disk.passwd.agent, k.random.IntN(2), k.now}
+			n.tokenFile = next
 		case 1:
 			if k.datastore.password == old {
 				k.datastore.password = next

@@ -116,7 +116,8 @@ type planned struct {
 }
 
 var plan = memo(func(have *files, want *stored) (p planned) {
-	if p.step, p.err = steps.Next(have.Set, want.ca, want.keys, time.Now()); p.step != nil {
+	p.step, p.err = steps.Next(have.Set, want.ca, want.keys, time.Now())
+	if p.step != nil {
 		p.set = intern(p.step.Set)
 	}
 	return p
@@ -136,9 +137,11 @@ var histories = sync.OnceValue(func() [][]*stored {
 	afterImport := [][5]int{{1, 1, 1, 1, 1}, {1, 1, 1, 2, 1}, {2, 2, 1, 2, 1}, {3, 2, 1, 3, 2}, {3, 2, 2, 3, 3}}
 	limited := pkitest.K3sTree(pkitest.Default)
 	for _, purpose := range identity.K3s.Purposes() {
-		certificate, key := specs.Of(identity.K3s).CAFiles[purpose].Certificate, specs.Of(identity.K3s).CAFiles[purpose].Key
+		certificate := specs.Of(identity.K3s).CAFiles[purpose].Certificate
+		key := specs.Of(identity.K3s).CAFiles[purpose].Key
 		root := pkitest.Root("limited "+certificate, pkitest.PathLength(0))
-		limited[certificate], limited[key] = pkitest.Bundle(root), pkitest.SEC1(root.Key)
+		limited[certificate] = pkitest.Bundle(root)
+		limited[key] = pkitest.SEC1(root.Key)
 	}
 	return [][]*stored{fresh, forgetful, history(pkitest.K3sTree(pkitest.Default), afterImport...), history(limited, afterImport...)}
 })
@@ -148,10 +151,13 @@ var histories = sync.OnceValue(func() [][]*stored {
 func history(imported map[string]string, applies ...[5]int) (all []*stored) {
 	var roots, keys identity.Primary
 	if imported != nil {
-		bundles, private := map[identity.Purpose]string{}, map[identity.Purpose]pki.Secret{}
+		bundles := map[identity.Purpose]string{}
+		private := map[identity.Purpose]pki.Secret{}
 		for _, purpose := range identity.K3s.Purposes() {
-			certificate, key := specs.Of(identity.K3s).CAFiles[purpose].Certificate, specs.Of(identity.K3s).CAFiles[purpose].Key
-			bundles[purpose], private[purpose] = imported[certificate], pki.NewSecret(imported[key])
+			certificate := specs.Of(identity.K3s).CAFiles[purpose].Certificate
+			key := specs.Of(identity.K3s).CAFiles[purpose].Key
+			bundles[purpose] = imported[certificate]
+			private[purpose] = pki.NewSecret(imported[key])
 		}
 		roots = pkitest.Must(identity.ImportCAs("prod", identity.K3s, bundles, private, time.Now()))
 		keys = pkitest.Must(identity.ImportServiceKeys("prod", pki.NewSecret(imported["service.key"]), pki.Secret{}, pki.Secret{}, time.Now()))
@@ -162,7 +168,10 @@ func history(imported map[string]string, applies ...[5]int) (all []*stored) {
 	}
 	for _, g := range applies {
 		request := identity.NewCARequest("prod", identity.K3s)
-		request.Generation, request.RootGeneration, request.RetireBefore, request.AllowOutage = g[0], g[1], g[2], true
+		request.Generation = g[0]
+		request.RootGeneration = g[1]
+		request.RetireBefore = g[2]
+		request.AllowOutage = true
 		roots = next(request, roots)
 		keys = next(identity.ServiceKeysRequest{Cluster: "prod", Generation: g[3], RetireBefore: g[4], Algorithm: pki.ECDSAP256}, keys)
 		s := &stored{ca: roots.(*identity.Roots).CA(), keys: keys.(*identity.ServiceKeys)}

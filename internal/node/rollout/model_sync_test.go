@@ -44,14 +44,17 @@ func (l leaf) describe(path string, ca *files) rollout.Leaf {
 	}
 }
 
-func (w *world) look(n *node) rollout.View {
+func (w *world) observe(n *node) rollout.View {
 	s := w.read(n)
 	v := rollout.View{Policy: policy, Now: w.now, Name: n.name, IsAgent: n.agent, Memory: n.memory}
 	v.Rounds = &rollout.Rounds{Follower: n.follower, Configured: n.config}
 	v.Rounds.Configured.AgentToken = known(n.config.AgentToken, s.agent, 0)
 	v.Rounds.Desired = &rollout.Desired{Lineage: "ours", Serials: rollout.Serials{CA: s.ca.Serial, ServiceKeys: s.keys.Serial, ServerToken: s.server, AgentToken: s.agent}}
 	if n.joined {
-		v.StartID, v.Rounds.CAHash, v.Rounds.Trust, v.Leaves = strconv.Itoa(n.boots), n.disk.files.hash, n.disk.files.trust, []rollout.Leaf{n.leaf.describe("leaf", n.disk.files)}
+		v.StartID = strconv.Itoa(n.boots)
+		v.Rounds.CAHash = n.disk.files.hash
+		v.Rounds.Trust = n.disk.files.trust
+		v.Leaves = []rollout.Leaf{n.leaf.describe("leaf", n.disk.files)}
 	}
 	switch {
 	case n.agent && n.running && n.checked, w.serves(n):
@@ -66,15 +69,15 @@ func (w *world) look(n *node) rollout.View {
 		}
 		v.Rounds = nil
 		if v.NeedsAccepted() {
-			v.Agent.Accepted = w.offer(s)
+			v.Agent.Accepted = w.accepted(s)
 		}
 	} else if n.joined {
-		w.lookAtServer(n, s, &v)
+		w.observeServer(n, s, &v)
 	}
 	return v
 }
 
-func (w *world) offer(s state) *rollout.Accepted {
+func (w *world) accepted(s state) *rollout.Accepted {
 	servers := w.where(func(n *node) bool { return w.serves(n) && n.registered })
 	if len(servers) == 0 || slices.ContainsFunc(servers, func(n *node) bool {
 		return n.accepts.agent > s.agent || n.accepts.agent != servers[0].accepts.agent || n.disk.files.trust != servers[0].disk.files.trust
@@ -84,13 +87,14 @@ func (w *world) offer(s state) *rollout.Accepted {
 	return &rollout.Accepted{Tokens: rollout.TokenFiles{AgentToken: servers[0].accepts.agent, CAHash: servers[0].disk.files.hash}, Trust: servers[0].disk.files.trust}
 }
 
-func (w *world) lookAtServer(n *node, s state, v *rollout.View) {
+func (w *world) observeServer(n *node, s state, v *rollout.View) {
 	onDisk := n.disk.passwd
 	if onDisk == nil {
 		onDisk = n.passwdAside
 	}
 	v.Rounds.Configured.ServerToken = known(n.config.ServerToken, s.server, rollout.Unknown)
-	v.Rounds.Disk, v.Rounds.Running = s.describe(n.disk.files, onDisk), s.describe(n.disk.files, nil)
+	v.Rounds.Disk = s.describe(n.disk.files, onDisk)
+	v.Rounds.Running = s.describe(n.disk.files, nil)
 	switch p := plan(n.disk.files, s.stored); {
 	case p.err != nil:
 		v.Rounds.Desired.OtherCluster = p.err.Error()
@@ -98,7 +102,8 @@ func (w *world) lookAtServer(n *node, s state, v *rollout.View) {
 		v.Rounds.Desired.Next = &rollout.Step{KeysDigest: p.set.digest, CAHash: p.set.hash, Summary: p.step.Summary, WaitsForAllNodes: p.step.WaitsForAllNodes}
 	}
 	if v.Health == rollout.Ready {
-		v.Rounds.Running, v.Leaves = s.describe(n.disk.files, &n.accepts), append(v.Leaves, w.listener.describe("listener", n.disk.files))
+		v.Rounds.Running = s.describe(n.disk.files, &n.accepts)
+		v.Leaves = append(v.Leaves, w.listener.describe("listener", n.disk.files))
 		if v.Rounds.Running.ServerToken == 0 {
 			v.Rounds.Desired.OtherCluster = "an unknown token"
 		} else if !w.external {
@@ -128,7 +133,8 @@ func (w *world) lookAtServer(n *node, s state, v *rollout.View) {
 
 // install is what runs before a start. It reports whether the start may go ahead.
 func (w *world) install(n *node) bool {
-	s, peer := w.read(n), w.pick(w.serves)
+	s := w.read(n)
+	peer := w.pick(w.serves)
 	switch {
 	case n.agent && peer != nil && peer.accepts.agent > 0 && peer.accepts.agent <= s.agent:
 		n.config = rollout.TokenFiles{AgentToken: peer.accepts.agent, CAHash: peer.disk.files.hash}
@@ -136,9 +142,11 @@ func (w *world) install(n *node) bool {
 	case n.agent:
 		return n.joined
 	case !n.joined:
-		r := w.lock.Round
-		if peer == nil || peer.accepts.server > s.server || peer.accepts.agent > s.agent ||
-			r != nil && r.Kind != rollout.CAsAndKeys && (r.Phase == rollout.Submitting || r.Phase == rollout.Saved && (peer.accepts.server != r.To.ServerToken || peer.accepts.agent < r.To.AgentToken)) {
+		if peer == nil {
+			return false
+		}
+		storeIsBehind := peer.accepts.server > s.server || peer.accepts.agent > s.agent
+		if storeIsBehind || tokensAreChanging(w.lock.Round, peer) {
 			return false
 		}
 		n.config = rollout.TokenFiles{ServerToken: peer.accepts.server, AgentToken: peer.accepts.agent, CAHash: peer.disk.files.hash}
@@ -150,13 +158,24 @@ func (w *world) install(n *node) bool {
 	if n.joins {
 		start.Stored = s.server
 	}
-	if n.disk.passwd = nil; peer != nil {
-		start.Record, n.config.CAHash = &w.lock.Record, peer.disk.files.hash
+	n.disk.passwd = nil
+	if peer != nil {
+		start.Record = &w.lock.Record
+		n.config.CAHash = peer.disk.files.hash
 	}
 	var generation int
 	generation, n.memory = n.memory.ChoosePassword(start)
 	n.config.ServerToken = known(generation, s.server, n.config.ServerToken)
 	return true
+}
+
+// tokensAreChanging reports whether peer may accept other tokens than the datastore holds.
+func tokensAreChanging(r *rollout.Round, peer *node) bool {
+	if r == nil || r.Kind == rollout.CAsAndKeys {
+		return false
+	}
+	peerIsBehind := peer.accepts.server != r.To.ServerToken || peer.accepts.agent < r.To.AgentToken
+	return r.Phase == rollout.Submitting || r.Phase == rollout.Saved && peerIsBehind
 }
 
 var errKilled = errors.New("killed")
@@ -176,7 +195,8 @@ func (e *effects) step(do func() error) error {
 	if e.depth < 2 && e.chance(0.1) {
 		e.tick()
 	}
-	if e.dead = e.dead || e.node.lost || e.faulty && e.chance(0.03); e.dead {
+	e.dead = e.dead || e.node.lost || e.faulty && e.chance(0.03)
+	if e.dead {
 		e.kill()
 		return errKilled
 	}
@@ -188,7 +208,8 @@ func (e *effects) RestoreFiles() error {
 		if n := e.node; n.disk.passwd == nil {
 			n.disk.passwd = n.passwdAside
 		}
-		e.node.passwdAside, e.node.leafAside = nil, false
+		e.node.passwdAside = nil
+		e.node.leafAside = false
 		return nil
 	})
 }
@@ -217,7 +238,8 @@ func (e *effects) SwapLock(_ context.Context, lock rollout.Lock) error {
 		if e.version != e.world.version {
 			return rollout.ErrRace
 		}
-		e.lock, e.world.version = lock, e.version+1
+		e.lock = lock
+		e.world.version = e.version + 1
 		return nil
 	})
 }
@@ -273,9 +295,11 @@ func (e *effects) PrepareRestart(leaves []string) error {
 	return e.step(func() error {
 		if n := e.node; !n.agent {
 			if n.disk.passwd != nil {
-				n.passwdAside, n.disk.passwd = n.disk.passwd, nil
+				n.passwdAside = n.disk.passwd
+				n.disk.passwd = nil
 			}
-			n.leafAside, n.trigger = n.leafAside || len(leaves) > 0, true
+			n.leafAside = n.leafAside || len(leaves) > 0
+			n.trigger = true
 		}
 		return nil
 	})
@@ -287,7 +311,7 @@ func (e *effects) Restart(context.Context) error {
 		if e.faulty && e.chance(0.05) {
 			return errors.New("the restart command failed")
 		}
-		if goal := n.memory.Attempt; !n.agent && goal != nil && goal.Cause != "expired" && e.view.Health == rollout.Ready {
+		if attempt := n.memory.Attempt; !n.agent && attempt != nil && attempt.Cause != "expired" && e.view.Health == rollout.Ready {
 			if other := e.pick(func(p *node) bool { return p.planned && p != n && !p.follower }); other != nil {
 				e.fail("%s restarts while %s is restarting", n.name, other.name)
 			}

@@ -26,7 +26,8 @@ func walk(t *testing.T, from *files, to *stored) string {
 				}
 			}
 		}
-		from, rounds = p.set, append(rounds, map[bool]string{true: "!"}[p.step.WaitsForAllNodes]+p.step.Summary)
+		from = p.set
+		rounds = append(rounds, map[bool]string{true: "!"}[p.step.WaitsForAllNodes]+p.step.Summary)
 	}
 	if from != to.set {
 		t.Errorf("%q does not end in the store's bytes", rounds)
@@ -35,7 +36,12 @@ func walk(t *testing.T, from *files, to *stored) string {
 }
 
 func TestTheRoundsThatEachRotationTakes(t *testing.T) {
-	const fresh, forgetful, imported, limited = 0, 1, 2, 3
+	const (
+		fresh = iota
+		forgetful
+		imported
+		limited
+	)
 	for name, c := range map[string]struct {
 		history, from, to int
 		want              string

@@ -94,7 +94,10 @@ func TestARestartIsFollowedUp(t *testing.T) {
 	dropped := func(d Decision) bool { return d.Memory.Attempt == nil && d.RestoreFiles }
 	kept := func(d Decision) bool { return d.Memory.Attempt != nil && !d.RestoreFiles }
 	noLeafGivenUp := func(d Decision) bool { return d.Memory.NotRenewed == nil }
-	const short, long = 3 * time.Minute, 11 * time.Minute
+	const (
+		short = 3 * time.Minute
+		long  = 11 * time.Minute
+	)
 
 	checkRules(t, quietServer, map[string]rule{
 		"the service has the whole timeout to stop": {given: []edit{restarting(short)}, want: "working", says: "yet to stop", and: kept},

@@ -56,7 +56,7 @@ func (s roundServer) takePart(r Round) Decision {
 	s.Memory.Round = r.ID // The report now says that this server is prepared.
 
 	// A failure on a server that has left the cluster stops nothing.
-	stoppedElsewhere := r.FailedOn != "" && s.isPeer(r.FailedOn)
+	stoppedElsewhere := s.isPeer(r.FailedOn)
 	switch {
 	case stoppedElsewhere:
 		return attention("the rotation has stopped on %s: %s", r.FailedOn, r.Failure)

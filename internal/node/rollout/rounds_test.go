@@ -302,6 +302,10 @@ func TestTheTokenFilesSuitTheNextStart(t *testing.T) {
 		"until the server runs the saved one": {
 			given: []edit{inRound(ServerToken, Saved), runsResult, restartedFor("round/r")}, want: "waiting", and: candidates(),
 		},
+		"a round of CAs adds none": {
+			given: []edit{inPhase(Submitting), func(v *View) { v.Cluster.Lock.Round.From.ServerToken = 2 }},
+			want:  "act, lock, tokens 1/1, restart reload/r/0", and: candidates(),
+		},
 		"they are kept while the API is away": {
 			given: []edit{noAPI, func(v *View) { v.Memory.Passwords = []int{1, 2} }}, want: "attention",
 			and: func(d Decision) bool { return len(d.Memory.Passwords) == 2 },

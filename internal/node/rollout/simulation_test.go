@@ -59,27 +59,45 @@ func (w *world) fail(format string, args ...any) {
 
 func newWorld(seed int) *world {
 	w := &world{ran: map[*files]time.Time{}}
-	w.random, w.now = rand.New(rand.NewPCG(uint64(seed), 0)), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	w.random = rand.New(rand.NewPCG(uint64(seed), 0))
+	w.now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	kind := w.random.IntN(len(histories()))
-	w.applies, w.external, w.lifetime = histories()[kind], w.chance(0.35), 365*24*time.Hour
+	w.applies = histories()[kind]
+	w.external = w.chance(0.35)
+	w.lifetime = 365 * 24 * time.Hour
 	if w.chance(0.25) {
 		w.lifetime = 3 * time.Hour
 	}
 	first := w.applies[0]
-	w.store, w.saved, w.listener = []state{{first, 1, 1}}, []*files{first.set}, w.issue(first.set)
+	w.store = []state{{first, 1, 1}}
+	w.saved = []*files{first.set}
+	w.listener = w.issue(first.set)
 	// Imported clusters have no agent token, and may have nothing run before a start.
-	imported, agent := kind >= 2, 1
+	imported := kind >= 2
+	agent := 1
 	if imported {
 		agent = 0
 	}
 	w.datastore = record{bootstrap{first.set, w.now, &passwd{1, agent, 0, w.now}}, 1}
-	servers, hooked := []int{1, 2, 3, 3, 3, 5}[w.random.IntN(6)], w.chance(0.6)
+	servers := []int{1, 2, 3, 3, 3, 5}[w.random.IntN(6)]
+	hooked := w.chance(0.6)
 	for i := range servers + 1 {
 		n := w.launch(i == servers)
-		n.joins, n.hooked, n.follower = i > 0 || w.chance(0.5), hooked, i == 4 && !w.external && !n.agent
-		n.disk, n.copy, n.accepts, n.savesWith, n.tokenFile = w.datastore.bootstrap, w.datastore, *w.datastore.passwd, 1, 1
-		n.joined, n.registered, n.running, n.checked, n.leaf = true, true, true, true, w.issue(first.set)
-		if n.config = (rollout.TokenFiles{ServerToken: 1, AgentToken: agent, CAHash: first.set.hash}); n.agent {
+		n.joins = i > 0 || w.chance(0.5)
+		n.hooked = hooked
+		n.follower = i == 4 && !w.external && !n.agent
+		n.disk = w.datastore.bootstrap
+		n.copy = w.datastore
+		n.accepts = *w.datastore.passwd
+		n.savesWith = 1
+		n.tokenFile = 1
+		n.joined = true
+		n.registered = true
+		n.running = true
+		n.checked = true
+		n.leaf = w.issue(first.set)
+		n.config = rollout.TokenFiles{ServerToken: 1, AgentToken: agent, CAHash: first.set.hash}
+		if n.agent {
 			n.config.ServerToken = 0
 		}
 	}
@@ -99,7 +117,8 @@ func (w *world) apply() {
 	if next := slices.Index(w.applies, s.stored) + 1 + w.random.IntN(2); w.chance(0.6) {
 		s.stored = w.applies[min(next, len(w.applies)-1)]
 	}
-	s.server, s.agent = s.server+w.random.IntN(2), s.agent+w.random.IntN(3)/2
+	s.server += w.random.IntN(2)
+	s.agent += w.random.IntN(3) / 2
 	w.store = append(w.store, s)
 	w.note("apply: CA serial %d, keys serial %d, server token %d, agent token %d", s.ca.Serial, s.keys.Serial, s.server, s.agent)
 }
@@ -107,15 +126,19 @@ func (w *world) apply() {
 // accident strikes a server, or all of them.
 func (w *world) accident(n *node) {
 	voters := w.where(func(p *node) bool { return !p.agent && !p.follower && p.registered })
+	canSpareOne := len(voters) > 2 || w.external && len(voters) > 1
+	noneLost := func() bool { return w.pick(func(p *node) bool { return p.lost }) == nil }
 	switch luck := w.random.IntN(6); {
 	case luck == 0:
 		w.note("power cut")
 		for _, p := range w.nodes {
 			p.running = p.running && p.agent
 		}
-	case luck == 1 && !n.agent && (len(voters) > 2 || w.external && len(voters) > 1) && w.pick(func(p *node) bool { return p.lost }) == nil:
+	case luck == 1 && !n.agent && canSpareOne && noneLost():
 		w.note("%s is lost for good", n.name)
-		n.running, n.lost, n.planned = false, true, false
+		n.running = false
+		n.lost = true
+		n.planned = false
 	case luck < 5:
 		w.note("%s crashes", n.name)
 		n.running = false
@@ -185,7 +208,7 @@ func (w *world) sync(n *node) {
 	defer func() { n.syncing = false }()
 	ctx, kill := context.WithCancel(context.Background())
 	defer kill()
-	e := &effects{world: w, node: n, view: w.look(n), version: w.version, kill: kill}
+	e := &effects{world: w, node: n, view: w.observe(n), version: w.version, kill: kill}
 	decision := rollout.Decide(e.view)
 	if decision.Verdict == rollout.Act || decision.Reason != n.verdict.Reason {
 		w.note("%s: %s: %s", n.name, decision.Verdict, decision.Reason)
@@ -231,9 +254,14 @@ func (w *world) checkTrust() {
 func (w *world) unsettled() *node {
 	s := w.store[len(w.store)-1]
 	return w.pick(func(n *node) bool {
-		return !n.running || !n.checked || n.seen != len(w.store)-1 || n.verdict.Verdict != rollout.Settled || w.lock.Round != nil || w.lock.Holder != "" ||
-			n.accepts.agent != s.agent || n.disk.files.trust != s.set.trust || w.now.After(n.leaf.expiry) || n.config.CAHash != s.set.hash ||
-			!n.agent && (n.accepts.server != s.server || n.disk.files != s.set || !w.listener.issuer.certs[0].Equal(s.set.certs[0]))
+		idle := n.running && n.checked && n.seen == len(w.store)-1 && n.verdict.Verdict == rollout.Settled
+		if !idle || w.lock.Round != nil || w.lock.Holder != "" {
+			return true
+		}
+		hasAgentsPart := n.accepts.agent == s.agent && n.disk.files.trust == s.set.trust && n.config.CAHash == s.set.hash
+		hasServersPart := n.accepts.server == s.server && n.disk.files == s.set && w.listener.issuer.certs[0].Equal(s.set.certs[0])
+		upToDate := hasAgentsPart && (n.agent || hasServersPart)
+		return !upToDate || w.now.After(n.leaf.expiry)
 	})
 }
 
@@ -243,10 +271,12 @@ func (w *world) run() {
 	for i := w.random.IntN(900); i > 0 && w.failure == ""; i-- {
 		w.tick()
 	}
-	w.faulty, w.restarts = false, 0
+	w.faulty = false
+	w.restarts = 0
 	w.note("no more faults")
 	for ticks := 0; w.failure == "" && (ticks%20 != 0 || w.unsettled() != nil); ticks++ {
-		if w.tick(); ticks == 20000 {
+		w.tick()
+		if ticks == 20000 {
 			for _, n := range w.nodes {
 				w.note("%s is %s: %s; memory %+v", n.name, n.verdict.Verdict, n.verdict.Reason, n.memory)
 			}
@@ -259,8 +289,10 @@ func (w *world) run() {
 	}
 	for _, n := range w.nodes {
 		for i := 0; i < 2 && w.failure == ""; i++ {
-			if n.running = false; n.agent {
-				if w.startAgent(n); !n.checked {
+			n.running = false
+			if n.agent {
+				w.startAgent(n)
+				if !n.checked {
 					w.fail("%s cannot start again", n.name)
 				}
 			} else if err := w.start(n); err != nil || w.finishStart(n) != nil {
@@ -280,7 +312,8 @@ func TestSimulatedClustersConvergeAndStrandNoServer(t *testing.T) {
 			seed = *onlySeed
 		}
 		w := newWorld(seed)
-		if w.run(); w.failure != "" && failed == nil {
+		w.run()
+		if w.failure != "" && failed == nil {
 			var diary []string
 			for _, entry := range w.diary[max(0, len(w.diary)-*diaryLines):] {
 				diary = append(diary, entry())
