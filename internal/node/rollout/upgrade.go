@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A newer release may share the cluster with this one. This release cannot tell
@@ -20,7 +21,8 @@ func (r Round) Known() bool {
 func (v View) upgradeReason() string {
 	const advice = "; upgrade k3spki on this node"
 	if v.NeedsUpgrade != "" {
-		return v.NeedsUpgrade + advice
+		// The caller may have given the advice already.
+		return strings.TrimSuffix(v.NeedsUpgrade, advice) + advice
 	}
 	if v.Cluster == nil {
 		return ""

@@ -82,6 +82,10 @@ func TestANodeThatNeedsAnUpgradeStillLooksAfterItself(t *testing.T) {
 func TestANewerReleaseStopsEveryKindOfNode(t *testing.T) {
 	unknownRound := func(v *View) { v.Cluster.Lock.Round = &Round{ID: "r", Kind: "secrets-encryption", Phase: Saved} }
 	checkRules(t, quietServer, map[string]rule{
+		"the advice is given once": {
+			given: []edit{func(v *View) { v.NeedsUpgrade = "format 9; " + askForUpgrade }}, want: "waiting",
+			and: func(d Decision) bool { return d.Reason == "format 9; "+askForUpgrade },
+		},
 		"no round is announced": {given: []edit{newCAs, newerFormat}, want: "waiting", says: askForUpgrade},
 		"a round of another lineage is not overwritten": {
 			given: []edit{newCAs, unknownRound, func(v *View) { v.Cluster.Lock.Lineage = "other" }}, want: "waiting", says: askForUpgrade,
