@@ -42,6 +42,23 @@ type Shape struct {
 var (
 	k3sPurposes     = []Purpose{PurposeServer, PurposeClient, PurposeRequestHeader, PurposeEtcdServer, PurposeEtcdPeer}
 	kubernetesRoles = []Role{RoleServer, RoleAgent}
+
+	etcdAliases = map[Purpose]Purpose{
+		PurposeEtcdServer: PurposeEtcd,
+		PurposeEtcdPeer:   PurposeEtcd,
+	}
+	k0sAliases = map[Purpose]Purpose{
+		PurposeClient:     PurposeServer,
+		PurposeEtcdServer: PurposeEtcd,
+		PurposeEtcdPeer:   PurposeEtcd,
+	}
+	// k0s renews a leaf only if it knows the issuer's name, and it always knows
+	// these. See isManagedByK0s in k0sproject/k0s, pkg/certificate/manager.go.
+	k0sCANames = map[Purpose]string{
+		PurposeServer:        "kubernetes-ca",
+		PurposeRequestHeader: "kubernetes-front-proxy-ca",
+		PurposeEtcd:          "etcd-ca",
+	}
 )
 
 //exhaustive:enforce
@@ -80,32 +97,19 @@ var shapes = map[Distribution]Shape{
 	// controllers need not share the front-proxy CA, nor the etcd CA on kine.
 	// See docs/high-availability.md in k0sproject/k0s.
 	K0s: {
-		Order:    4,
-		Purposes: []Purpose{PurposeServer, PurposeRequestHeader, PurposeEtcd},
-		Aliases: map[Purpose]Purpose{
-			PurposeClient:     PurposeServer,
-			PurposeEtcdServer: PurposeEtcd,
-			PurposeEtcdPeer:   PurposeEtcd,
-		},
+		Order:             4,
+		Purposes:          []Purpose{PurposeServer, PurposeRequestHeader, PurposeEtcd},
+		Aliases:           k0sAliases,
 		Roles:             kubernetesRoles,
 		Rotatable:         true,
 		Kubernetes:        true,
 		SharesOnlyFirstCA: true,
-		// k0s renews a leaf only if it knows the issuer's name, and it always knows
-		// these. See isManagedByK0s in k0sproject/k0s, pkg/certificate/manager.go.
-		FixedCANames: map[Purpose]string{
-			PurposeServer:        "kubernetes-ca",
-			PurposeRequestHeader: "kubernetes-front-proxy-ca",
-			PurposeEtcd:          "etcd-ca",
-		},
+		FixedCANames:      k0sCANames,
 	},
 	Etcd: {
-		Order:    5,
-		Purposes: []Purpose{PurposeEtcd},
-		Aliases: map[Purpose]Purpose{
-			PurposeEtcdServer: PurposeEtcd,
-			PurposeEtcdPeer:   PurposeEtcd,
-		},
+		Order:     5,
+		Purposes:  []Purpose{PurposeEtcd},
+		Aliases:   etcdAliases,
 		Roles:     []Role{RoleEtcd, RoleEtcdClient},
 		Chains:    true,
 		Rotatable: true,
