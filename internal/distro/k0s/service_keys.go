@@ -49,7 +49,8 @@ func JoinServiceKeys(key pki.Secret, public string) (pki.Secret, error) {
 	if err != nil {
 		return pki.Secret{}, err
 	}
-	others := slices.DeleteFunc(slices.Clone(trusted), func(other crypto.PublicKey) bool { return pki.SameKey(signer.Public(), other) })
+	isSigner := func(other crypto.PublicKey) bool { return pki.SameKey(signer.Public(), other) }
+	others := slices.DeleteFunc(slices.Clone(trusted), isSigner)
 	if len(others) == len(trusted) {
 		return pki.Secret{}, errors.New("sa.pub lacks the public half of sa.key, so this controller refuses its own tokens")
 	}

@@ -8,6 +8,7 @@ import (
 )
 
 // KeyMode lets k0s's components read a key. They run as users of their own, in group root.
+// See CertSecureMode in k0sproject/k0s, pkg/constant/constant.go.
 const KeyMode = 0o640
 
 // Spec describes k0s. A controller has the role server, and a worker the role agent.

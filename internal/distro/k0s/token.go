@@ -10,22 +10,18 @@ import (
 	"fmt"
 	"io"
 	"math/big"
-	"net"
-	"net/url"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// The ports that workers and controllers join at, unless k0s.yaml moves them.
+// The lengths of a bootstrap token's two parts, in digits of base 36.
 const (
-	workerJoinPort     = "6443"
-	controllerJoinPort = "9443"
+	idLength     = 6
+	secretLength = 16
 )
 
 type object = map[string]any
@@ -41,11 +37,13 @@ type Token struct {
 // DeriveToken returns the token that a password stands for. Running clusters
 // hold the results, so the derivation can never change.
 func DeriveToken(role identity.Role, password pki.Secret) Token {
+	const length = idLength + secretLength
 	mac := hmac.New(sha256.New, []byte(password.Reveal()))
 	mac.Write([]byte("k3spki k0s " + string(role)))
-	digits := strings.Repeat("0", 22) + new(big.Int).SetBytes(mac.Sum(nil)).Text(36)
-	digits = digits[len(digits)-22:]
-	return Token{Role: role, ID: digits[:6], secret: pki.NewSecret(digits[6:])}
+	number := new(big.Int).SetBytes(mac.Sum(nil))
+	padded := strings.Repeat("0", length) + number.Text(36)
+	digits := padded[len(padded)-length:]
+	return Token{Role: role, ID: digits[:idLength], secret: pki.NewSecret(digits[idLength:])}
 }
 
 // Bearer is the token as it is sent.
@@ -53,17 +51,30 @@ func (t Token) Bearer() pki.Secret { return pki.NewSecret(t.ID + "." + t.secret.
 
 func (t Token) isController() bool { return t.Role == identity.RoleServer }
 
+const manifestHead = `apiVersion: v1
+kind: Secret
+type: bootstrap.kubernetes.io/token
+metadata:
+  name: bootstrap-token-%s
+  namespace: kube-system
+data:
+`
+
 // Manifest returns the Secret without which the cluster does not know the token.
+// Controllers compare its text, so that can never change either.
 func (t Token) Manifest() pki.Secret {
-	who, usages := "workers", []string{"usage-bootstrap-authentication"}
+	holders := "workers"
+	usages := []string{"usage-bootstrap-authentication"}
 	if t.isController() {
-		// k0s 1.31 and older know only the second.
-		who, usages = "controllers", []string{"usage-bootstrap-controller-join", "usage-controller-join"}
+		holders = "controllers"
+		// The second is the form that older releases want.
+		// See isValidToken in k0sproject/k0s, cmd/api/api.go.
+		usages = []string{"usage-bootstrap-controller-join", "usage-controller-join"}
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "apiVersion: v1\nkind: Secret\ntype: bootstrap.kubernetes.io/token\nmetadata:\n  name: bootstrap-token-%s\n  namespace: kube-system\ndata:\n", t.ID)
 	set := func(key, value string) { fmt.Fprintf(&text, "  %s: %q\n", key, encode([]byte(value))) }
-	set("description", "Join token for "+who+", from k3spki")
+	fmt.Fprintf(&text, manifestHead, t.ID)
+	set("description", "Join token for "+holders+", from k3spki")
 	set("token-id", t.ID)
 	set("token-secret", t.secret.Reveal())
 	for _, usage := range usages {
@@ -73,7 +84,7 @@ func (t Token) Manifest() pki.Secret {
 }
 
 // Kubeconfig returns what a join token unpacks to. k0s tells the roles apart by
-// the user's name.
+// the user's name. See GetTokenType in k0sproject/k0s, pkg/token/joindecode.go.
 func (t Token) Kubeconfig(server, ca string) (pki.Secret, error) {
 	user := "kubelet-bootstrap"
 	if t.isController() {
@@ -83,14 +94,15 @@ func (t Token) Kubeconfig(server, ca string) (pki.Secret, error) {
 		"apiVersion":      "v1",
 		"kind":            "Config",
 		"current-context": "k0s",
-		"clusters":        []object{{"name": "k0s", "cluster": object{"server": server, "certificate-authority-data": encode([]byte(ca))}}},
+		"clusters":        []object{{"name": "k0s", "cluster": object{"server": server, embeddedCA: encode([]byte(ca))}}},
 		"contexts":        []object{{"name": "k0s", "context": object{"cluster": "k0s", "user": user}}},
 		"users":           []object{{"name": user, "user": object{"token": t.Bearer().Reveal()}}},
 	})
 	return pki.NewSecret(string(text)), err
 }
 
-// JoinToken returns the text that k0s's --token-file takes.
+// JoinToken returns the text that k0s's --token-file takes: the kubeconfig, in
+// gzip and then base64. See DecodeJoinToken in k0sproject/k0s, pkg/token/joindecode.go.
 func (t Token) JoinToken(server, ca string) (pki.Secret, error) {
 	config, err := t.Kubeconfig(server, ca)
 	if err != nil {
@@ -102,28 +114,9 @@ func (t Token) JoinToken(server, ca string) (pki.Secret, error) {
 	if err != nil {
 		return pki.Secret{}, err
 	}
-	_, err = io.WriteString(writer, config.Reveal())
-	err = errors.Join(err, writer.Close())
-	return pki.NewSecret(encode(packed.Bytes())), err
-}
-
-// JoinURL returns the address at which a role joins, given either role's or one
-// with no port. Any port but k0s's own two is kept.
-func JoinURL(role identity.Role, given string) (string, error) {
-	parsed, err := url.Parse(given)
-	if err != nil || !distro.IsServerURL(parsed) {
-		return "", errors.New("the address to join must look like https://HOST or https://HOST:PORT, with no password, path or query")
-	}
-	port := parsed.Port()
-	if port == "" || port == workerJoinPort || port == controllerJoinPort {
-		if port = workerJoinPort; role == identity.RoleServer {
-			port = controllerJoinPort
-		}
-	}
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return "", errors.New("the port of the address to join must be from 1 to 65535")
-	}
-	return (&url.URL{Scheme: "https", Host: net.JoinHostPort(parsed.Hostname(), port)}).String(), nil
+	_, writeErr := io.WriteString(writer, config.Reveal())
+	closeErr := writer.Close()
+	return pki.NewSecret(encode(packed.Bytes())), errors.Join(writeErr, closeErr)
 }
 
 func encode(data []byte) string { return base64.StdEncoding.EncodeToString(data) }

@@ -9,7 +9,6 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
@@ -24,97 +23,191 @@ type heldCA struct {
 	kubeconfig string
 }
 
-// readCAs passes over what is absent, such as the etcd CA on kine. The first is
-// the one that tells the node's cluster.
-func (m *Machine) readCAs() ([]heldCA, error) {
-	places := []heldCA{{path: m.layout.KubeletConfig(), purpose: identity.PurposeServer}}
-	for _, purpose := range identity.K0s.Purposes() {
-		name := k0s.Spec.CAFiles[purpose].Certificate
-		places = append(places, heldCA{path: m.layout.PKI(name), purpose: purpose})
-	}
+// caPlaces lists where the node may have a CA. The first tells the node's cluster.
+func (m Machine) caPlaces() []heldCA {
+	kubelet := heldCA{path: m.layout.KubeletConfig(), purpose: identity.PurposeServer}
 	if m.facts.IsAgent {
-		places = places[:2] // before 1.33 a worker has a ca.crt too
-	} else {
-		places = append(places[1:], places[0])
+		// The workers of older releases have a ca.crt too.
+		return []heldCA{kubelet, m.caFile(identity.PurposeServer)}
 	}
+	var places []heldCA
+	for _, purpose := range identity.K0s.Purposes() {
+		places = append(places, m.caFile(purpose))
+	}
+	return append(places, kubelet)
+}
+
+func (m Machine) caFile(purpose identity.Purpose) heldCA {
+	return heldCA{path: m.layout.PKI(k0s.Spec.CAFiles[purpose].Certificate), purpose: purpose}
+}
+
+// readCAs passes over what is absent, such as the etcd CA on kine.
+func (m Machine) readCAs() ([]heldCA, error) {
 	var held []heldCA
-	for _, place := range places {
+	for _, place := range m.caPlaces() {
 		text, err := m.host.ReadIfPresent(place.path)
 		if err != nil {
 			return nil, err
 		}
 		if place.path == m.layout.KubeletConfig() {
-			place.kubeconfig, text = text, k0s.KubeconfigCA(text)
+			place.kubeconfig = text
+			text = k0s.KubeconfigCA(text)
 		}
-		if certs, err := pki.ParseCertificates(text); err == nil {
-			place.cert = certs[0]
-			held = append(held, place)
+		certs, err := pki.ParseCertificates(text)
+		if err != nil {
+			continue
 		}
+		place.cert = certs[0]
+		held = append(held, place)
 	}
 	return held, nil
 }
 
-// observeCAs finds the certificates that were renewed on the same key.
-func (m *Machine) observeCAs(files *rollout.Files, stored *records.Records, now time.Time) (report.Item, error) {
+// caAction is what sync does about one CA certificate.
+type caAction int
+
+const (
+	keepCA caAction = iota
+	// replaceCertificate is for a CA that was renewed on the same key.
+	replaceCertificate
+	// replacePair is for a CA whose key may change while the cluster runs.
+	replacePair
+	// needsOutage is for a CA whose key may not.
+	needsOutage
+	// refuseOtherCluster is for a CA that the store never had.
+	refuseOtherCluster
+)
+
+// chooseCAAction compares a certificate on disk with the store's of the same purpose.
+func chooseCAAction(held *x509.Certificate, purpose identity.Purpose, trust *identity.Trust) caAction {
+	bundle, _ := trust.Certificates(purpose)
+	wanted := bundle[0]
+	if held.Equal(wanted) {
+		return keepCA
+	}
+	// The store numbers the generations of the cluster CA alone.
+	isClusterCA := purpose == identity.PurposeServer
+	wasStored := isClusterCA && trust.GenerationOf(held) != 0
+
+	if pki.SameKey(held.PublicKey, wanted.PublicKey) {
+		newerThanRecord := !wasStored && held.NotBefore.After(wanted.NotBefore)
+		if newerThanRecord {
+			return keepCA
+		}
+		return replaceCertificate
+	}
+	if purpose == identity.PurposeRequestHeader {
+		// Each controller makes a front-proxy CA of its own, and an import restarts
+		// nothing. See Init in k0sproject/k0s, cmd/controller/certificates.go.
+		if trust.Generation == 1 {
+			return keepCA
+		}
+		// API servers publish every front-proxy CA that they have had, so one may change alone.
+		return replacePair
+	}
+	mayBeEarlierKey := wasStored || !isClusterCA
+	if trust.RootGeneration > 1 && mayBeEarlierKey {
+		return needsOutage
+	}
+	return refuseOtherCluster
+}
+
+// caFindings is how a node's CAs compare with the store's.
+type caFindings struct {
+	item       report.Item
+	diskDigest string
+	// files has the renewed CAs, and nextDigest names them. Both are empty if the node is current.
+	files      []host.File
+	nextDigest string
+	// expired is set if a certificate that files replaces has ended.
+	expired bool
+	// refusal and otherCluster are as in rollout.Files.
+	refusal, otherCluster string
+}
+
+func (m Machine) observeCAs(stored *records.Records, now time.Time) (caFindings, error) {
 	trust := stored.Trust
 	held, err := m.readCAs()
-	if err != nil || len(held) == 0 {
-		return m.bootstrapCA(trust), err
+	if err != nil {
+		return caFindings{}, err
 	}
-	found := item(identity.KindCA, trust.Generation, trust.GenerationOf(held[0].cert))
-	var texts []string
+	if len(held) == 0 {
+		return caFindings{item: m.bootstrapCA(trust)}, nil
+	}
+	found := caFindings{
+		item:       generationItem(identity.KindCA, trust.Generation, trust.GenerationOf(held[0].cert)),
+		diskDigest: digestCAs(held),
+	}
 	var renewed []host.File
 	expired := false
 	for _, ca := range held {
-		texts = append(texts, pki.Fingerprint(ca.cert))
-		wanted, _ := trust.Certificates(ca.purpose)
-		sameKey := pki.SameKey(ca.cert.PublicKey, wanted[0].PublicKey)
-		switch known := ca.purpose == identity.PurposeServer && trust.GenerationOf(ca.cert) != 0; {
-		case ca.cert.Equal(wanted[0]), sameKey && !known && ca.cert.NotBefore.After(wanted[0].NotBefore):
-			continue // the second is newer than this reading of the store
-		case sameKey:
-		case ca.purpose == identity.PurposeRequestHeader && trust.Generation == 1:
-			continue // k0s gives each controller its own, and an import restarts nothing
-		case ca.purpose == identity.PurposeRequestHeader:
-			// API servers publish every front-proxy CA that they have had, so one may change alone.
-			key := k0s.Spec.CAFiles[ca.purpose].Key
-			renewed = append(renewed, host.File{Path: m.layout.PKI(key), Content: stored.CA.Keys[ca.purpose], Mode: k0s.KeyMode})
-		case trust.RootGeneration > 1 && (known || ca.purpose != identity.PurposeServer):
-			files.Refusal = m.outageAdvice(trust)
-			continue
-		default:
-			files.OtherCluster = fmt.Sprintf("%s holds a CA that cluster %q never had (%q); check --cluster, or store this cluster with `k3spki import`", ca.path, trust.Cluster, ca.cert.Subject)
-			continue
-		}
-		file := host.File{Path: ca.path, Content: pki.NewSecret(trust.Bundles[ca.purpose]), Mode: 0o644}
-		if ca.kubeconfig != "" {
-			file.Mode = 0o600
-			if file.Content, err = k0s.WithCA(ca.kubeconfig, trust.Bundle()); err != nil {
-				return found, fmt.Errorf("%s: %w", ca.path, err)
+		action := chooseCAAction(ca.cert, ca.purpose, trust)
+		switch action {
+		case keepCA:
+		case needsOutage:
+			found.refusal = m.outageAdvice(trust)
+		case refuseOtherCluster:
+			found.otherCluster = fmt.Sprintf("%s holds a CA that cluster %q never had (%q); check --cluster, or store this cluster with `k3spki import`",
+				ca.path, trust.Cluster, ca.cert.Subject)
+		case replaceCertificate, replacePair:
+			if action == replacePair {
+				renewed = append(renewed, m.caKey(ca.purpose, stored.CA))
+			}
+			file, err := ca.renewed(trust)
+			if err != nil {
+				return caFindings{}, err
+			}
+			renewed = append(renewed, file)
+			if now.After(ca.cert.NotAfter) {
+				expired = true
 			}
 		}
-		renewed, expired = append(renewed, file), expired || now.After(ca.cert.NotAfter)
 	}
-	files.Disk.CAs = steps.Digest(texts...)
-	if len(renewed) > 0 && files.Refusal == "" {
-		m.changes.cas, files.CAs, files.Expired = renewed, steps.Digest(trust.Bundle()), expired
-		found.Lag = max(1, found.Lag)
+	if len(renewed) > 0 && found.refusal == "" {
+		found.files = renewed
+		found.nextDigest = steps.Digest(trust.Bundle())
+		found.expired = expired
+		found.item.Lag = max(1, found.item.Lag)
 	}
 	return found, nil
 }
 
-// bootstrapCA describes a worker that has yet to join. Until then its CA is
-// install's to keep current.
-func (m *Machine) bootstrapCA(trust *identity.Trust) report.Item {
+func digestCAs(held []heldCA) string {
+	fingerprints := make([]string, len(held))
+	for i, ca := range held {
+		fingerprints[i] = pki.Fingerprint(ca.cert)
+	}
+	return steps.Digest(fingerprints...)
+}
+
+func (m Machine) caKey(purpose identity.Purpose, stored *identity.CA) host.File {
+	return host.File{Path: m.layout.PKI(k0s.Spec.CAFiles[purpose].Key), Content: stored.Keys[purpose], Mode: k0s.KeyMode}
+}
+
+// renewed returns the file with the store's certificate in it.
+func (ca heldCA) renewed(trust *identity.Trust) (host.File, error) {
+	if ca.kubeconfig == "" {
+		return host.File{Path: ca.path, Content: pki.NewSecret(trust.Bundles[ca.purpose]), Mode: 0o644}, nil
+	}
+	config, err := k0s.WithCA(ca.kubeconfig, trust.Bundle())
+	if err != nil {
+		return host.File{}, fmt.Errorf("%s: %w", ca.path, err)
+	}
+	return host.File{Path: ca.path, Content: config, Mode: 0o600}, nil
+}
+
+// bootstrapCA describes a worker that has yet to join. Until it does, install
+// keeps its CA current.
+func (m Machine) bootstrapCA(trust *identity.Trust) report.Item {
 	text, _ := m.host.Read(m.layout.BootstrapConfig()) // absent on a controller
 	certs, err := pki.ParseCertificates(k0s.KubeconfigCA(text))
 	if err != nil {
-		return absent(identity.KindCA, trust.Generation)
+		return absentItem(identity.KindCA, trust.Generation)
 	}
-	return item(identity.KindCA, trust.Generation, trust.GenerationOf(certs[0]))
+	return generationItem(identity.KindCA, trust.Generation, trust.GenerationOf(certs[0]))
 }
 
-func (m *Machine) outageAdvice(trust *identity.Trust) string {
+func (m Machine) outageAdvice(trust *identity.Trust) string {
 	return fmt.Sprintf("generation %d has new CA keys, which a running k0s cannot take, so sync leaves the CAs alone. When you can have the outage: "+
 		"stop k0s on every node; move %s away on controllers, and %s and %s/kubelet/pki wherever a kubelet runs; "+
 		"run `k3spki install` on the controllers and start them; then run it with --join on each worker, and reboot that",

@@ -24,7 +24,7 @@ func (Driver) Import(in node.Import) ([]identity.Primary, error) {
 }
 
 // unusedCAs lists the CAs that the controller lacks and does not need. k0s makes
-// an etcd CA only for an etcd of its own.
+// an etcd CA only for an etcd of its own. See k0sproject/k0s, pkg/component/controller/etcd.go.
 func unusedCAs(in node.Import) []identity.Purpose {
 	names := k0s.Spec.CAFiles[identity.PurposeEtcd]
 	signsOfEtcd := []string{in.TLS(names.Certificate), in.TLS(names.Key), path.Join(in.DataDir, "etcd/member")}

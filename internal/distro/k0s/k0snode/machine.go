@@ -19,46 +19,85 @@ import (
 
 // Machine implements syncer.Machine.
 type Machine struct {
-	host    host.Host
-	layout  k0s.Layout
-	facts   syncer.Facts
-	changes changes
+	host   host.Host
+	layout k0s.Layout
+	facts  syncer.Facts
 }
 
 // Open reads the node whose data is in dataDir. hostname names it if nothing better does.
-func Open(h host.Host, dataDir, hostname string) (*Machine, error) {
+func Open(h host.Host, dataDir, hostname string) (Machine, error) {
 	layout := k0s.Layout{DataDir: dataDir}
-	controller := layout.IsController(h.Disk)
-	facts := syncer.Facts{
-		Self: kube.Self{Name: hostname}, Distribution: identity.K0s, IsAgent: !controller, Service: k0s.Spec.Services[roleOnDisk(h, layout)], Backdate: k0s.Backdate,
+	role := roleOnDisk(h, layout)
+	m := Machine{host: h, layout: layout}
+	m.facts = syncer.Facts{
+		Self:         kube.Self{Name: hostname},
+		Distribution: identity.K0s,
+		IsAgent:      role == identity.RoleAgent,
+		Service:      k0s.Spec.Services[role],
+		Backdate:     k0s.Backdate,
+		Leaves:       layout.KubeletLeaves(),
 	}
-	if !controller {
+	if m.facts.IsAgent {
 		// A kubelet renews its own certificates, so only a renewed CA is worth a restart.
-		facts.Leaves, facts.StartMark = layout.Leaves(false, ""), k0s.KubeletMark
-		return &Machine{host: h, layout: layout, facts: facts}, nil
+		m.facts.StartMark = k0s.KubeletMark
+		return m, nil
 	}
-	text, err := h.ReadIfPresent(layout.AdminConfig())
+
+	api, err := m.apiServer()
+	if err != nil {
+		return Machine{}, err
+	}
+	port := cmp.Or(api.Port(), "443")
+	m.facts.Address = net.JoinHostPort(api.Hostname(), port)
+	m.facts.APIs = []string{api.String()}
+	m.facts.StartMark = layout.AdminConfig()
+	m.facts.Leaves = append(layout.ControllerLeaves(m.facts.Address), m.facts.Leaves...)
+	m.facts.PresencePrefix = k0s.ControllerLeases
+	m.facts.Access = kube.Access{
+		CA:          layout.PKI("ca.crt"),
+		Certificate: layout.PKI("admin.crt"),
+		Key:         layout.PKI("admin.key"),
+	}
+	// A controller has no Node. Its etcd peer address is its own, and the others can reach it.
+	if address := m.peerAddress(); address != "" {
+		m.facts.Name = address
+		m.facts.API = "https://" + net.JoinHostPort(address, port)
+	}
+	return m, nil
+}
+
+// apiServer returns the URL at which a controller reaches its own API server.
+func (m Machine) apiServer() (*url.URL, error) {
+	text, err := m.host.ReadIfPresent(m.layout.AdminConfig())
 	if err != nil {
 		return nil, err
 	}
 	api, err := url.Parse(cmp.Or(distro.KubeconfigServer(text), "https://localhost:6443"))
 	if err != nil {
-		return nil, errors.New(layout.AdminConfig() + " names no valid server; k0s writes it anew at its next start")
+		return nil, errors.New(m.layout.AdminConfig() + " names no valid server; k0s writes it anew at its next start")
 	}
-	facts.Address, facts.APIs = net.JoinHostPort(api.Hostname(), cmp.Or(api.Port(), "443")), []string{api.String()}
-	facts.StartMark, facts.Leaves, facts.PresencePrefix = layout.AdminConfig(), layout.Leaves(true, facts.Address), k0s.ControllerLeases
-	facts.Access = kube.Access{CA: layout.PKI("ca.crt"), Certificate: layout.PKI("admin.crt"), Key: layout.PKI("admin.key")}
-	// A controller has no Node. Its etcd peer address is its own, and the others can reach it.
-	peer, _ := h.Read(leaves.Locate(h, layout.PKI("etcd/peer.crt")))
-	if certs, err := pki.ParseCertificates(peer); err == nil && net.ParseIP(certs[0].Subject.CommonName) != nil {
-		facts.Name = certs[0].Subject.CommonName
-		facts.API = "https://" + net.JoinHostPort(facts.Name, cmp.Or(api.Port(), "443"))
+	return api, nil
+}
+
+// peerAddress returns the IP address of the controller's etcd member, or "" if it
+// has none. k0s makes that the common name of the peer certificate.
+// See k0sproject/k0s, pkg/component/controller/etcd.go.
+func (m Machine) peerAddress() string {
+	text, _ := m.host.Read(leaves.Locate(m.host, m.layout.PKI("etcd/peer.crt")))
+	certs, err := pki.ParseCertificates(text)
+	if err != nil {
+		return ""
 	}
-	return &Machine{host: h, layout: layout, facts: facts}, nil
+	name := certs[0].Subject.CommonName
+	if net.ParseIP(name) == nil {
+		return ""
+	}
+	return name
 }
 
 // Facts implements syncer.Machine.
-func (m *Machine) Facts() syncer.Facts { return m.facts }
+func (m Machine) Facts() syncer.Facts { return m.facts }
 
-// Ready is the test that k0s itself makes.
-func (*Machine) Ready(ctx context.Context, api kube.Client) error { return api.Ready(ctx) }
+// Ready asks /readyz, as k0s itself does.
+// See Ready in k0sproject/k0s, pkg/component/controller/apiserver.go.
+func (Machine) Ready(ctx context.Context, api kube.Client) error { return api.Ready(ctx) }
