@@ -4,15 +4,11 @@ package k3s
 
 import (
 	"cmp"
-	"encoding/csv"
-	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // Layout is where one node keeps things. All paths are absolute on that node.
@@ -72,9 +68,9 @@ func (l Layout) CA(purpose identity.Purpose) string { return l.TLS(CAFiles[purpo
 // DropIn is the one configuration file that k3spki owns.
 func (l Layout) DropIn() string { return l.ConfigFile + ".d/90-k3spki.yaml" }
 
-// kept returns the place for a file that must outlast a reboot, which on k3os
+// persistent returns the place for a file that must outlast a reboot, which on k3os
 // nothing in /etc does.
-func (l Layout) kept(name string) string {
+func (l Layout) persistent(name string) string {
 	if l.Distribution == identity.K3os {
 		return path.Join("/var/lib/k3spki", name)
 	}
@@ -86,15 +82,15 @@ func (l Layout) DropInCopy() string {
 	if l.Distribution != identity.K3os {
 		return ""
 	}
-	return l.kept(path.Base(l.DropIn()))
+	return l.persistent(path.Base(l.DropIn()))
 }
 
 // TokenFile holds the token that this node joins with. It is not the server
 // directory's own token file, which k3s overwrites at each start.
-func (l Layout) TokenFile() string { return l.kept("token") }
+func (l Layout) TokenFile() string { return l.persistent("token") }
 
 // AgentTokenFile holds the password that a server accepts from agents.
-func (l Layout) AgentTokenFile() string { return l.kept("agent-token") }
+func (l Layout) AgentTokenFile() string { return l.persistent("agent-token") }
 
 // ServerHasRun reports whether a server has started here. From then on the
 // datastore is the authority, and a bootstrap file that differs from it stops k3s.
@@ -108,53 +104,4 @@ func (l Layout) ResetFlag() string { return l.Server("db/reset-flag") }
 // AgentHasJoined reports whether this node's kubelet was ever given a certificate.
 func (l Layout) AgentHasJoined(disk distro.Disk) bool {
 	return disk.Exists(l.Agent("client-kubelet.crt"))
-}
-
-// Passwords are a cluster's join passwords. Agent is empty where agents use the server's.
-type Passwords struct{ Server, Agent pki.Secret }
-
-// Passwords returns those that a server's own files hold: cred/passwd, or
-// failing that the token files beside it. Server is empty if there is neither.
-func (l Layout) Passwords(disk distro.Disk) (Passwords, error) {
-	var found Passwords
-	for name, into := range map[string]*pki.Secret{"token": &found.Server, "agent-token": &found.Agent} {
-		if into == &found.Agent && disk.IsLink(l.Server(name)) {
-			continue // a link to the server's token, perhaps on another machine
-		}
-		text, err := disk.ReadIfPresent(l.Server(name))
-		if err != nil {
-			return Passwords{}, err
-		}
-		*into = identity.TokenPassword(pki.NewSecret(text))
-	}
-	text, err := disk.ReadIfPresent(l.Server("cred/passwd"))
-	if err != nil {
-		return Passwords{}, err
-	}
-	if found, err = found.Overlay(pki.NewSecret(text)); err != nil {
-		return Passwords{}, fmt.Errorf("%s is not the CSV file that %s writes: %w", l.Server("cred/passwd"), l.Program(), err)
-	}
-	return found, nil
-}
-
-// Overlay returns p with the passwords in the text of a cred/passwd laid over it.
-func (p Passwords) Overlay(passwd pki.Secret) (Passwords, error) {
-	reader := csv.NewReader(strings.NewReader(strings.TrimPrefix(passwd.Reveal(), "\ufeff")))
-	reader.FieldsPerRecord = -1
-	rows, err := reader.ReadAll()
-	if err != nil {
-		return Passwords{}, err
-	}
-	for _, row := range rows {
-		switch {
-		case len(row) > 1 && row[1] == "server":
-			p.Server = pki.NewSecret(row[0])
-		case len(row) > 1 && row[1] == "node":
-			p.Agent = pki.NewSecret(row[0])
-		}
-	}
-	if p.Agent.Equal(p.Server) {
-		p.Agent = pki.Secret{}
-	}
-	return p, nil
 }

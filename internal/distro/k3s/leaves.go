@@ -1,10 +1,6 @@
 package k3s
 
 import (
-	"cmp"
-	"net"
-	"strings"
-
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
@@ -25,105 +21,82 @@ func (l Layout) StartMark(disk distro.Disk, server bool) string {
 	return l.Server("token")
 }
 
-// BindAddress is the one address that the node listens on, or "" for all.
-func (c Config) BindAddress() string {
-	address := strings.Trim(c.Get("bind-address"), "[]")
-	if ip := net.ParseIP(address); ip != nil && ip.IsUnspecified() {
-		return ""
-	}
-	return address
-}
-
-func (c Config) local(port string) string {
-	return net.JoinHostPort(cmp.Or(c.BindAddress(), "127.0.0.1"), port)
-}
-
-// APIPort is the port of the Kubernetes API.
-func (c Config) APIPort() string {
-	if c.Distribution == identity.RKE2 {
-		return "6443"
-	}
-	return cmp.Or(c.Get("https-listen-port"), "6443")
-}
-
-// APIAddress is where this server's own Kubernetes API listens.
-func (c Config) APIAddress() string { return c.local(c.APIPort()) }
-
-// SupervisorAddress is where this server's own supervisor listens.
-func (c Config) SupervisorAddress() string { return c.SupervisorOf(c.APIAddress()) }
-
-// SupervisorOf returns the supervisor's address on the server whose API is at address.
-func (c Config) SupervisorOf(address string) string {
-	port := c.Get("supervisor-port")
-	if c.Distribution == identity.RKE2 {
-		port = "9345"
-	}
-	if host, _, err := net.SplitHostPort(address); err == nil && port != "" {
-		return net.JoinHostPort(host, port)
-	}
-	return address
-}
-
-// KubeletAddress is where this node's kubelet listens.
-func (c Config) KubeletAddress() string {
-	host, port, _ := net.SplitHostPort(c.local("10250"))
-	for argument := range strings.SplitSeq(c.Get("kubelet-arg"), ",") {
-		switch name, value, _ := strings.Cut(strings.TrimLeft(argument, "-"), "="); {
-		case name == "port":
-			port = value
-		case name == "address" && !net.ParseIP(value).IsUnspecified():
-			host = value
-		}
-	}
-	return net.JoinHostPort(host, port)
-}
-
 // Leaves lists the certificates that a start can renew. It is a fixed list, as
 // no restart renews any other file that lies in these directories.
 func (c Config) Leaves(server bool) []distro.Leaf {
-	controller := "client-" + c.Program() + "-controller"
-	var all []distro.Leaf
-	if server {
-		all = append(all, distro.Leaf{Path: c.TLS("dynamic-cert.json"), CA: c.TLS("server-ca.crt"), Address: c.SupervisorAddress(), Cached: true})
-		for _, group := range []struct {
-			ca    string
-			names []string
-		}{
-			{"server-ca", []string{"serving-kube-apiserver", "kube-scheduler/kube-scheduler", "kube-controller-manager/kube-controller-manager"}},
-			{"client-ca", []string{
-				"client-admin", "client-supervisor", "client-controller", "client-scheduler", "client-kube-apiserver",
-				"client-" + c.Program() + "-cloud-controller", "client-kube-proxy", controller,
-			}},
-			{"request-header-ca", []string{"client-auth-proxy"}},
-			{"etcd/server-ca", []string{"etcd/client", "etcd/server-client"}},
-			{"etcd/peer-ca", []string{"etcd/peer-server-client"}},
-		} {
-			for _, name := range group.names {
-				leaf := distro.Leaf{
-					Path: c.TLS(name + ".crt"), CA: c.TLS(group.ca + ".crt"), Remove: []string{c.TLS(name + ".crt"), c.TLS(name + ".key")},
-					// Since 2025 the first two are signed on request.
-					Optional: name == "client-kube-proxy" || name == controller || name == "etcd/server-client" && c.Is("disable-etcd"),
-				}
-				if strings.HasPrefix(name, "kube-") {
-					// Before May 2025 Rancher has these two components sign their own.
-					// Where k3s signs them, a start follows a new CA unasked.
-					leaf.CA = ""
-				}
-				if name == "serving-kube-apiserver" && c.Distribution == identity.RKE2 && !c.Is("disable-apiserver") {
-					// The old static pod outlives the service, and with it the old certificate.
-					leaf.Address, leaf.Cached = c.APIAddress(), true
-				}
-				all = append(all, leaf)
-			}
-		}
-		if c.Is("disable-agent") {
-			return all
-		}
+	switch {
+	case !server:
+		return c.agentLeaves()
+	case c.Is("disable-agent"):
+		return c.serverLeaves()
 	}
-	// Every start asks a server for these anew.
-	all = append(all, distro.Leaf{Path: c.Agent("serving-kubelet.crt"), CA: c.Agent("server-ca.crt"), Address: c.KubeletAddress()})
-	for _, name := range []string{"client-kubelet", "client-kube-proxy", controller} {
-		all = append(all, distro.Leaf{Path: c.Agent(name + ".crt"), CA: c.Agent("client-ca.crt")})
+	return append(c.serverLeaves(), c.agentLeaves()...)
+}
+
+func (c Config) serverLeaves() []distro.Leaf {
+	listener := distro.Leaf{
+		Path:    c.TLS("dynamic-cert.json"),
+		CA:      c.CA(identity.PurposeServer),
+		Address: c.SupervisorAddress(),
+		Cached:  true,
 	}
-	return all
+	apiServer := c.signedAtStart("serving-kube-apiserver", identity.PurposeServer)
+	if c.Distribution == identity.RKE2 && !c.Is("disable-apiserver") {
+		// The old static pod outlives the service, and with it the old certificate.
+		apiServer.Address = c.APIAddress()
+		apiServer.Cached = true
+	}
+	etcdServer := c.signedAtStart("etcd/server-client", identity.PurposeEtcdServer)
+	etcdServer.Optional = c.Is("disable-etcd")
+
+	return []distro.Leaf{
+		listener,
+		apiServer,
+		// Before May 2025 Rancher has these two components sign their own, so no CA
+		// is named. Where k3s signs them, it does so again by itself under a new CA.
+		c.madeAtStart("kube-scheduler/kube-scheduler"),
+		c.madeAtStart("kube-controller-manager/kube-controller-manager"),
+		c.signedAtStart("client-admin", identity.PurposeClient),
+		c.signedAtStart("client-supervisor", identity.PurposeClient),
+		c.signedAtStart("client-controller", identity.PurposeClient),
+		c.signedAtStart("client-scheduler", identity.PurposeClient),
+		c.signedAtStart("client-kube-apiserver", identity.PurposeClient),
+		c.signedAtStart("client-"+c.Program()+"-cloud-controller", identity.PurposeClient),
+		// Since 2025 these two are signed on request, and the files are leftovers.
+		optional(c.signedAtStart("client-kube-proxy", identity.PurposeClient)),
+		optional(c.signedAtStart("client-"+c.Program()+"-controller", identity.PurposeClient)),
+		c.signedAtStart("client-auth-proxy", identity.PurposeRequestHeader),
+		c.signedAtStart("etcd/client", identity.PurposeEtcdServer),
+		etcdServer,
+		c.signedAtStart("etcd/peer-server-client", identity.PurposeEtcdPeer),
+	}
+}
+
+// madeAtStart is a pair of files in the tls directory that a start makes anew if they are missing.
+func (c Config) madeAtStart(name string) distro.Leaf {
+	certificate := c.TLS(name + ".crt")
+	return distro.Leaf{Path: certificate, Remove: []string{certificate, c.TLS(name + ".key")}}
+}
+
+// signedAtStart is madeAtStart for a certificate from one of the cluster's CAs.
+func (c Config) signedAtStart(name string, ca identity.Purpose) distro.Leaf {
+	leaf := c.madeAtStart(name)
+	leaf.CA = c.CA(ca)
+	return leaf
+}
+
+func optional(leaf distro.Leaf) distro.Leaf {
+	leaf.Optional = true
+	return leaf
+}
+
+// agentLeaves are those that every start gets anew from a server.
+func (c Config) agentLeaves() []distro.Leaf {
+	clientCA := c.Agent("client-ca.crt")
+	return []distro.Leaf{
+		{Path: c.Agent("serving-kubelet.crt"), CA: c.Agent("server-ca.crt"), Address: c.KubeletAddress()},
+		{Path: c.Agent("client-kubelet.crt"), CA: clientCA},
+		{Path: c.Agent("client-kube-proxy.crt"), CA: clientCA},
+		{Path: c.Agent("client-" + c.Program() + "-controller.crt"), CA: clientCA},
+	}
 }

@@ -19,7 +19,7 @@ func ParseRelease(text string) (Release, bool) {
 	}
 	minor, _ := strconv.Atoi(found[1])
 	patch, _ := strconv.Atoi(found[2])
-	return Release{minor, patch}, true
+	return Release{minor: minor, patch: patch}, true
 }
 
 func (r Release) String() string { return fmt.Sprintf("v1.%d.%d", r.minor, r.patch) }
@@ -29,16 +29,18 @@ func (r Release) String() string { return fmt.Sprintf("v1.%d.%d", r.minor, r.pat
 type fix []Release
 
 var (
-	tokenRotation      = fix{{25, 15}, {26, 10}, {27, 7}, {28, 3}}
-	soundRotateCA      = fix{{28, 15}, {29, 10}, {30, 6}, {31, 2}}
-	bootstrapFromStore = fix{{29, 15}, {30, 11}, {31, 7}, {32, 3}}
+	tokenRotation      = fix{{minor: 25, patch: 15}, {minor: 26, patch: 10}, {minor: 27, patch: 7}, {minor: 28, patch: 3}}
+	soundRotateCA      = fix{{minor: 28, patch: 15}, {minor: 29, patch: 10}, {minor: 30, patch: 6}, {minor: 31, patch: 2}}
+	bootstrapFromStore = fix{{minor: 29, patch: 15}, {minor: 30, patch: 11}, {minor: 31, patch: 7}, {minor: 32, patch: 3}}
 )
 
 // check fails with the upgrade to make if r lacks the fix.
-func (f fix) check(r Release, otherwise string) error {
+func (f fix) check(r Release, problem string) error {
 	for _, first := range f {
-		if r.minor < first.minor || r.minor == first.minor && r.patch < first.patch {
-			return fmt.Errorf("in %s %s; upgrade every server to %s or later", r, otherwise, first)
+		olderLine := r.minor < first.minor
+		olderPatch := r.minor == first.minor && r.patch < first.patch
+		if olderLine || olderPatch {
+			return fmt.Errorf("in %s %s; upgrade every server to %s or later", r, problem, first)
 		}
 		if r.minor == first.minor {
 			break
@@ -53,9 +55,9 @@ func (r Release) CheckTokenRotation() error {
 }
 
 // CheckRotateCA fails if rotate-ca would harm a cluster on r, or do nothing.
-// peers is set if servers take their bootstrap data from each other.
-func (r Release) CheckRotateCA(peers bool) error {
-	if peers {
+// With embedded etcd, servers take their bootstrap data from each other.
+func (r Release) CheckRotateCA(embeddedEtcd bool) error {
+	if embeddedEtcd {
 		if err := bootstrapFromStore.check(r, "a restarting server takes its CAs from a peer's disk, so rotate-ca has no effect or corrupts the stored passwords"); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func (d Driver) MayElect(in node.Install) bool {
 
 // Elect implements node.Founder.
 func (Driver) Elect(ctx context.Context, in node.Install, stored records.Records, first func() (founder.Stored, error)) (bool, error) {
-	i := installer{in}
+	i := installer{Install: in}
 	config, err := i.config()
 	if err != nil {
 		return false, err
@@ -41,7 +41,7 @@ func (Driver) Elect(ctx context.Context, in node.Install, stored records.Records
 		Ledger:    i.Ledger,
 		Term:      i.FounderTerm,
 		Untouched: isUntouched(stored),
-		Answers:   Joiner{Config: config, URL: i.Profile.Join, Stored: stored, Log: i.Log}.Answers,
+		Answers:   i.joiner(config, stored).answers,
 		First:     first,
 		DryRun:    i.DryRun,
 		Log:       i.Log,
@@ -78,8 +78,8 @@ func (i installer) checkCandidate(config k3s.Config, stored records.Records) err
 		return nil
 	}
 	for _, name := range []string{"server", "cluster-init"} {
-		if foreign := config.SetElsewhere(name); len(foreign) > 0 {
-			return fmt.Errorf("%s sets %s, which --elect-founder decides; remove it there", foreign[0].File, name)
+		if elsewhere := config.SetElsewhere(name); len(elsewhere) > 0 {
+			return fmt.Errorf("%s sets %s, which --elect-founder decides; remove it there", elsewhere[0].File, name)
 		}
 	}
 	return stored.Trust.CheckClock(i.Now())

@@ -13,9 +13,9 @@ import (
 
 // releases returns the release that runs, given its kubelet's version, and the
 // one that a restart would run. Either may be unknown.
-func (m *Machine) releases(ctx context.Context, running string) []k3s.Release {
+func (m *Machine) releases(ctx context.Context, kubeletVersion string) []k3s.Release {
 	var known []k3s.Release
-	for _, text := range []string{running, m.installedVersion(ctx)} {
+	for _, text := range []string{kubeletVersion, m.installedVersion(ctx)} {
 		if release, ok := k3s.ParseRelease(text); ok {
 			known = append(known, release)
 		}
@@ -23,14 +23,17 @@ func (m *Machine) releases(ctx context.Context, running string) []k3s.Release {
 	return known
 }
 
-// versions spares running a large program at every look.
-var versions sync.Map // build → string
+// versions maps a build to its output for --version. That spares running a large
+// program at every observation.
+var versions sync.Map
 
+// build tells one program file from its replacement.
 type build struct {
 	path    string
 	written time.Time
 }
 
+// installedVersion returns what the installed program prints for --version, or "".
 func (m *Machine) installedVersion(ctx context.Context) string {
 	program, _ := exec.LookPath(m.config.Program())
 	for _, dir := range []string{"/opt/rke2/bin", "/opt/bin", "/usr/bin", "/usr/local/bin"} {
@@ -42,7 +45,7 @@ func (m *Machine) installedVersion(ctx context.Context) string {
 	if err != nil {
 		return ""
 	}
-	key := build{program, info.ModTime()}
+	key := build{path: program, written: info.ModTime()}
 	if text, known := versions.Load(key); known {
 		return text.(string)
 	}

@@ -9,49 +9,70 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// restartBlocker says why this server would not start again, if that can be seen.
-func (m *serverObservation) restartBlocker(answer live) string {
-	started, err := m.host.Stat(m.config.StartMark(m.host.Disk, true))
-	if err != nil || m.view.Health == rollout.Down {
+// restartBlocker says why this server would not start again, or returns "".
+func (o *serverObservation) restartBlocker(answers serverAnswers) string {
+	started, err := o.host.Stat(o.config.StartMark(o.host.Disk, true))
+	if err != nil || o.view.Health == rollout.Down {
 		return ""
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.disk)) {
-		file := m.config.Server(name)
-		info, err := m.host.Stat(file)
+	for _, name := range slices.Sorted(maps.Keys(o.disk)) {
+		file := o.config.Server(name)
+		info, err := o.host.Stat(file)
 		if err != nil || !strings.HasPrefix(name, "tls/") {
 			continue
 		}
-		replaced, saved := info.ModTime().After(started.ModTime()), answer.datastore[name]
-		fatal := !saved.IsZero() && !saved.Equal(m.disk[name]) && answer.stamps.Newer(name, info.ModTime())
+		saved := answers.datastore[name]
+		differs := !saved.IsZero() && !saved.Equal(o.disk[name])
+		stopsStart := differs && answers.stamps.Newer(name, info.ModTime())
+		notInUse := answers.datastore == nil && o.startedWithAnother(name, answers)
+		writtenSinceStart := info.ModTime().After(started.ModTime())
 		switch {
-		case replaced && (fatal || answer.datastore == nil && m.startedWithAnother(name, answer)):
+		case writtenSinceStart && (stopsStart || notInUse):
 			return file + " was replaced under the running server, which would then not start again; put the old file back, as only a rotation changes it"
-		case fatal:
+		case stopsStart:
 			return file + " is newer than the one in the datastore, so the server would not start again; stop it, delete each file that it names as newer, and start it"
 		}
 	}
 	return ""
 }
 
-// startedWithAnother goes by what the last start made of a shared file, for a
-// datastore that cannot be asked.
-func (m *serverObservation) startedWithAnother(name string, answer live) bool {
+// startedWithAnother reports whether the last start used another file than the
+// one on disk. It is the only evidence where the datastore cannot be read.
+func (o *serverObservation) startedWithAnother(name string, answers serverAnswers) bool {
 	switch {
-	case name == "tls/server-ca.crt" && answer.serverCA != "":
-		return answer.serverCA != m.disk[name].Reveal()
+	case name == "tls/server-ca.crt" && answers.serverCA != "":
+		return answers.serverCA != o.disk[name].Reveal()
 	case name == serviceKeyPath:
-		text, _ := m.host.Read(m.config.TLS("service.current.key")) // old releases have none
-		signing, err := pki.ParseKey(pki.NewSecret(text))
-		first, firstErr := pki.ParseKey(m.disk[name])
-		return err == nil && (firstErr != nil || !pki.SameKey(signing.Public(), first.Public()))
+		return o.signsWithAnotherKey()
 	}
-	// A start leaves no leaf under another CA, but for the listener's and leftovers.
-	var under, superseded bool
-	for _, spec := range m.config.Leaves(true) {
-		i := slices.IndexFunc(m.view.Leaves, func(leaf rollout.Leaf) bool { return leaf.Path == spec.Path })
-		if i >= 0 && spec.CA == m.config.Server(name) && spec.Remove != nil && !spec.Optional {
-			under, superseded = under || !m.view.Leaves[i].Superseded, superseded || m.view.Leaves[i].Superseded
+	return o.signedNoLeaf(o.config.Server(name))
+}
+
+// signsWithAnotherKey compares service.key with the signing key that the last start took from it.
+func (o *serverObservation) signsWithAnotherKey() bool {
+	text, _ := o.host.Read(o.config.TLS("service.current.key"))
+	signing, err := pki.ParseKey(pki.NewSecret(text))
+	if err != nil {
+		return false // old releases have no such file
+	}
+	first, err := pki.ParseKey(o.disk[serviceKeyPath])
+	return err != nil || !pki.SameKey(signing.Public(), first.Public())
+}
+
+// signedNoLeaf reports whether a CA file has leaves, and all are from another CA.
+// A start signs them anew, except the listener's and those that it no longer uses.
+func (o *serverObservation) signedNoLeaf(caFile string) bool {
+	hasLeaves := false
+	for _, expected := range o.config.Leaves(true) {
+		signedAtStart := expected.Remove != nil && !expected.Optional
+		i := slices.IndexFunc(o.view.Leaves, func(leaf rollout.Leaf) bool { return leaf.Path == expected.Path })
+		if i < 0 || expected.CA != caFile || !signedAtStart {
+			continue
 		}
+		if !o.view.Leaves[i].Superseded {
+			return false
+		}
+		hasLeaves = true
 	}
-	return superseded && !under
+	return hasLeaves
 }

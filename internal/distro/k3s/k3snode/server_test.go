@@ -44,7 +44,7 @@ func TestBootstrapDataIsAskedOnlyOfEmbeddedEtcd(t *testing.T) {
 	} {
 		config := fmt.Sprintf("https-listen-port: %d\n%s", server.Listener.Addr().(*net.TCPAddr).Port, c.config)
 		m := openServer(t, identity.K3s, config, files{"server/tls/server-ca.crt": pkitest.Bundle(ca), "server/db/" + c.db: "x"})
-		answer, err := observation{Machine: m, stored: c.stored}.askSelf(t.Context(), []pki.Secret{pki.NewSecret("password")}, nil)
+		answer, err := observation{Machine: m, stored: c.stored}.querySelf(t.Context(), []pki.Secret{pki.NewSecret("password")}, nil)
 		if got := calls.Swap(0); got != c.calls || (err != nil) != c.fails || answer.datastore != nil {
 			t.Errorf("%s: %d calls, bootstrap data %v, error %v", name, got, answer.datastore, err)
 		}

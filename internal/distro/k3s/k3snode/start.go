@@ -1,6 +1,7 @@
 package k3snode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,118 +20,160 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// Rescue is what a server that has run needs before its next start.
-type Rescue struct {
-	Tokens Tokens
-	// Files go before the tokens.
-	Files []host.File
-	// Doubted is the generation in Tokens, if the datastore may have another.
-	Doubted int
-	// Remove has files that could stop the start.
-	Remove []string
+// startPlan is what a server that has run needs before its next start.
+type startPlan struct {
+	tokens Tokens
+	// files are written before the tokens.
+	files []host.File
+	// remove has files that could stop the start.
+	remove []string
+	// trying is the generation of the password in tokens, if the datastore may have another.
+	trying int
 }
 
-// peerPatience bounds the questions to other servers, which may all be down too.
-const peerPatience = 15 * time.Second
+// peerTimeout bounds the requests to other servers, which may all be down too.
+const peerTimeout = 15 * time.Second
 
-// BeforeStart readies a server that may have gone down in the middle of a
-// rotation, or been taken back to a snapshot. It works without the store, whose
+// planStart prepares a server that may have gone down in the middle of a
+// rotation, or been restored from a snapshot. It works without the store, whose
 // records are then nil, and changes nothing for a server that is running.
-func (m *Machine) BeforeStart(ctx context.Context, stored records.Records, tokens Tokens) (Rescue, error) {
-	rescue := Rescue{Tokens: tokens}
-	j, err := state.LoadJournal(m.host)
+func (m *Machine) planStart(ctx context.Context, stored records.Records, tokens Tokens) (startPlan, error) {
+	plan := startPlan{tokens: tokens}
+	journal, err := state.LoadJournal(m.host)
 	if errors.Is(err, versioned.ErrNewer) {
-		return rescue, nil // what a later release was doing is not known
+		return plan, nil // what a later release was doing is not known
 	}
 	if err != nil {
-		return rescue, err
+		return plan, err
 	}
-	server, agent := stored.ServerToken, stored.AgentToken
-	configured := j.GenerationOf(identity.TokenPassword(tokens.Own), server)
-	inRound := j.Memory.Round != "" || j.Memory.Passwords != nil
-	rotated := server == nil || server.Generation > 1 || agent.Generation > 1 || agent.Pending || stored.Trust.Generation > 1
-	// A server that nothing of ours has led into a rotation is left as it is.
-	involved := m.host.Exists(state.JournalPath) || m.profile.Join != "" || m.config.Get("datastore-endpoint") != ""
-	reset := m.host.Exists(m.config.ResetFlag())
-	if !reset && (!involved || !inRound && !rotated) || syncer.Listening(ctx, m.config.SupervisorAddress()) {
-		return rescue, nil
+	wasReset := m.host.Exists(m.config.ResetFlag())
+	if !wasReset && !m.mayHaveRotated(journal, stored) {
+		return plan, nil
 	}
-	// Were cred left empty, k3s would make new CAs.
-	if passwd := m.config.Server(supervisor.Passwd); m.host.Exists(passwd) && m.host.Exists(m.config.Server(supervisor.IPSecKey)) {
-		rescue.Remove = []string{passwd}
+	if syncer.Listening(ctx, m.config.SupervisorAddress()) {
+		return plan, nil
 	}
-	if reset {
+
+	// The second file must stay: were cred left empty, k3s would make new CAs.
+	passwd := m.config.Server(supervisor.Passwd)
+	if m.host.Exists(passwd) && m.host.Exists(m.config.Server(supervisor.IPSecKey)) {
+		plan.remove = []string{passwd}
+	}
+	if wasReset {
 		// The reset has proved the password, and made this server the whole
 		// cluster. What it knew of the old one no longer holds, and its
-		// listener's certificate may be from a CA that is yet to come.
-		file, err := state.Journal{Memory: rollout.Memory{Enrolled: true}, Flags: j.Flags}.File(m.host)
-		rescue.Files = []host.File{file, m.listenerTrigger()}
-		return rescue, err
+		// listener's certificate may be from a CA that is newer than the snapshot.
+		fresh := state.Journal{Memory: rollout.Memory{Enrolled: true}, Flags: journal.Flags}
+		file, err := fresh.File(m.host)
+		plan.files = []host.File{file, m.listenerTrigger()}
+		return plan, err
 	}
-	if configured == 0 {
-		return rescue, nil
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, peerPatience)
-	defer cancel()
-	written, _ := m.host.Read(m.config.Server("token")) // only a hint
-	start := rollout.Start{Configured: configured, Written: j.GenerationOf(identity.TokenPassword(pki.NewSecret(written)), server)}
-	if inRound || server != nil && server.Generation > configured {
-		start.Record = m.record(ctx, j, stored)
-	}
-	if server != nil && m.profile.Join != "" {
-		start.Stored = server.Generation
-	}
-	generation, memory := j.Memory.ChoosePassword(start)
-	hash := tokens.hash()
-	if inRound || start.Record != nil || m.config.Is("disable-etcd") {
-		hash = m.peerHash(ctx, hash)
-	}
-	if password := j.Password(generation, server); !password.IsZero() && (generation != configured || hash != tokens.hash()) {
-		if rescue.Tokens.Own = password; hash != "" {
-			rescue.Tokens.Own = identity.SecureToken(identity.KindServerToken, hash, password)
-		}
-	}
-	if memory.Passwords == nil && j.Memory.Passwords == nil {
-		return rescue, nil
-	}
-	j.Remember(memory, server)
-	file, err := j.File(m.host)
-	rescue.Files, rescue.Doubted = []host.File{file}, memory.Tried
-	return rescue, err
+	return m.chooseStartToken(ctx, plan, journal, stored)
 }
 
-// record asks the other servers for the shared record, with this one's credentials.
-func (m *Machine) record(ctx context.Context, j state.Journal, stored records.Records) *rollout.Record {
+func inRound(journal state.Journal) bool {
+	return journal.Memory.Round != "" || journal.Memory.Passwords != nil
+}
+
+// mayHaveRotated reports whether k3spki may have led this server, or its cluster, into a rotation.
+func (m *Machine) mayHaveRotated(journal state.Journal, stored records.Records) bool {
+	syncHasRun := m.host.Exists(state.JournalPath)
+	hasPeers := m.profile.Join != "" || m.config.Get("datastore-endpoint") != ""
+	if !syncHasRun && !hasPeers {
+		return false
+	}
+	storeAway := stored.ServerToken == nil
+	if storeAway || inRound(journal) {
+		return true
+	}
+	newTokens := stored.ServerToken.Generation > 1 || stored.AgentToken.Generation > 1 || stored.AgentToken.Pending
+	newCAs := stored.Trust.Generation > 1
+	return newTokens || newCAs
+}
+
+// chooseStartToken gives plan the password and the CA hash that the cluster most likely has now.
+func (m *Machine) chooseStartToken(ctx context.Context, plan startPlan, journal state.Journal, stored records.Records) (startPlan, error) {
+	serverToken := stored.ServerToken
+	configured := journal.GenerationOf(identity.TokenPassword(plan.tokens.Own), serverToken)
+	if configured == 0 {
+		return plan, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+
+	written, _ := m.host.Read(m.config.Server("token")) // only a hint
+	start := rollout.Start{
+		Configured: configured,
+		Written:    journal.GenerationOf(identity.TokenPassword(pki.NewSecret(written)), serverToken),
+	}
+	storeIsAhead := serverToken != nil && serverToken.Generation > configured
+	if inRound(journal) || storeIsAhead {
+		start.Record = m.readRecordFromPeers(ctx, journal, stored)
+	}
+	if serverToken != nil && m.profile.Join != "" {
+		start.Stored = serverToken.Generation
+	}
+	generation, memory := journal.Memory.ChoosePassword(start)
+
+	hash := plan.tokens.caHash()
+	if inRound(journal) || start.Record != nil || m.config.Is("disable-etcd") {
+		hash = cmp.Or(m.peerCAHash(ctx), hash)
+	}
+	password := journal.Password(generation, serverToken)
+	changed := generation != configured || hash != plan.tokens.caHash()
+	if changed && !password.IsZero() {
+		plan.tokens.Own = password
+		if hash != "" {
+			plan.tokens.Own = identity.SecureToken(identity.KindServerToken, hash, password)
+		}
+	}
+
+	if memory.Passwords == nil && journal.Memory.Passwords == nil {
+		return plan, nil
+	}
+	journal.Remember(memory, serverToken)
+	file, err := journal.File(m.host)
+	plan.files = append(plan.files, file)
+	plan.trying = memory.Tried
+	return plan, err
+}
+
+// readRecordFromPeers reads the servers' shared record through the other servers,
+// with this one's credentials. It returns nil if none of them gives it.
+func (m *Machine) readRecordFromPeers(ctx context.Context, journal state.Journal, stored records.Records) *rollout.Record {
 	facts := m.Facts()
 	api, err := kube.New(m.host, "", facts.Access)
 	if err != nil {
 		return nil
 	}
-	for _, url := range slices.Concat(facts.APIs[1:], j.Peers) {
-		if lock, err := api.At(url).ReadLock(ctx); err == nil && lock.Newer == nil && (stored.CA == nil || lock.Lineage == lineage(&stored)) {
+	for _, url := range slices.Concat(facts.APIs[1:], journal.Peers) {
+		lock, err := api.At(url).ReadLock(ctx)
+		if err != nil || lock.Newer != nil {
+			continue
+		}
+		if stored.CA == nil || lock.Lineage == lineage(&stored) {
 			return &lock.Record
 		}
 	}
 	return nil
 }
 
-// peerHash returns the hash of the CA at the join address, or else fallback. A
-// server that pins another cannot ask that peer for the bootstrap data.
-func (m *Machine) peerHash(ctx context.Context, fallback string) string {
+// peerCAHash returns the hash of the CA at the join address, or "". A server
+// whose token has another hash cannot get the bootstrap data from that peer.
+func (m *Machine) peerCAHash(ctx context.Context) string {
 	url, err := distro.ParseServerURL(m.config.Get("server"))
 	if err != nil {
-		return fallback
+		return ""
 	}
-	client := supervisor.New(m.config.Program(), url, pki.Pool(m.certificates(m.config.TLS("server-ca.crt"))...))
+	client := supervisor.New(m.config.Program(), url, m.serverRoots())
 	defer client.Close()
 	bundle, err := client.ServerCA(ctx)
 	if err != nil {
-		return fallback
+		return ""
 	}
 	hash, err := pki.CAHash(bundle, time.Now())
 	if err != nil {
-		return fallback
+		return ""
 	}
 	return hash
 }

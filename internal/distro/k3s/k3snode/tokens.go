@@ -3,7 +3,6 @@ package k3snode
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -27,94 +26,135 @@ type Tokens struct {
 
 // ReadTokens returns what the token files and the drop-in hold.
 func ReadTokens(h host.Host, config k3s.Config) (Tokens, error) {
-	own, err := h.ReadIfPresent(config.TokenFile())
+	own, ownErr := h.ReadIfPresent(config.TokenFile())
 	agent, agentErr := h.ReadIfPresent(config.AgentTokenFile())
-	tokens := Tokens{pki.NewSecret(strings.TrimSpace(own)), pki.NewSecret(strings.TrimSpace(agent)), k3s.DropInSettings{}}
+	tokens := Tokens{
+		Own:      pki.NewSecret(strings.TrimSpace(own)),
+		Agent:    pki.NewSecret(strings.TrimSpace(agent)),
+		Settings: k3s.DropInSettings{},
+	}
 	if url := config.Ours("server"); url != "" {
 		tokens.Settings["server"] = url
 	}
 	if config.Ours("cluster-init") == "true" {
 		tokens.Settings["cluster-init"] = true
 	}
-	return tokens, cmp.Or(err, agentErr)
+	return tokens, cmp.Or(ownErr, agentErr)
 }
 
-// hash returns the CA hash in the node's own token, or "".
-func (t Tokens) hash() string {
-	head, _, secure := strings.Cut(t.Own.Reveal(), "::")
-	if hash, found := strings.CutPrefix(head, "K10"); found && secure {
-		return hash
+// caHash returns the CA hash in the node's own token, or "" if it is a bare password.
+func (t Tokens) caHash() string {
+	head, _, hasSeparator := strings.Cut(t.Own.Reveal(), "::")
+	hash, hasPrefix := strings.CutPrefix(head, "K10")
+	if !hasSeparator || !hasPrefix {
+		return ""
 	}
-	return ""
+	return hash
 }
 
 // Files returns the token files, and last the drop-in that names them.
-func (t Tokens) Files(config k3s.Config, p state.Profile) ([]host.File, error) {
-	dirMode := fs.FileMode(0o700)
-	if path.Dir(config.TokenFile()) == path.Dir(state.ProfilePath) {
-		dirMode = 0o755 // anyone may read the profile
-	}
-	tokenFile := func(name string, token pki.Secret) host.File {
-		return host.File{Path: name, Content: pki.NewSecret(token.Reveal() + "\n"), Mode: 0o600, DirMode: dirMode}
-	}
+func (t Tokens) Files(config k3s.Config, profile state.Profile) ([]host.File, error) {
 	settings := k3s.DropInSettings{"token-file": config.TokenFile()}
 	files := []host.File{tokenFile(config.TokenFile(), t.Own)}
-	if p.Role == identity.RoleServer && !t.Agent.IsZero() {
+	if profile.Role == identity.RoleServer && !t.Agent.IsZero() {
 		settings["agent-token-file"] = config.AgentTokenFile()
 		files = append(files, tokenFile(config.AgentTokenFile(), t.Agent))
 	}
-	if p.DataDir != "" {
+	if profile.DataDir != "" {
+		if err := checkDataDir(config); err != nil {
+			return nil, err
+		}
 		// Without this, k3s would start in its default directory with keys of its own.
 		settings["data-dir"] = config.DataDir
-		if foreign := config.SetElsewhere("data-dir"); len(foreign) > 0 && path.Clean(foreign[len(foreign)-1].Value) != config.DataDir {
-			return nil, fmt.Errorf("--data-dir is %s, but %s sets another; leave the flag out, or make them agree", config.DataDir, foreign[len(foreign)-1].File)
-		}
 	}
 	maps.Copy(settings, t.Settings)
 	text, err := config.RenderDropIn(settings)
-	if name := config.DropInCopy(); name != "" {
-		files = append(files, host.File{Path: name, Content: pki.NewSecret(text), Mode: 0o600})
+	if err != nil {
+		return nil, err
 	}
-	return append(files, host.File{Path: config.DropIn(), Content: pki.NewSecret(text), Mode: 0o600, DirMode: 0o755}), err
+	dropIn := pki.NewSecret(text)
+	if name := config.DropInCopy(); name != "" {
+		files = append(files, host.File{Path: name, Content: dropIn, Mode: 0o600})
+	}
+	return append(files, host.File{Path: config.DropIn(), Content: dropIn, Mode: 0o600, DirMode: 0o755}), nil
 }
 
-// configured returns the token files by generation.
-func (m observation) configured() (rollout.TokenFiles, Tokens, error) {
-	tokens, err := ReadTokens(m.host, m.config)
-	if err != nil || tokens.Own.IsZero() || m.stored == nil {
-		return rollout.TokenFiles{}, tokens, err
+func tokenFile(name string, token pki.Secret) host.File {
+	file := host.File{Path: name, Content: pki.NewSecret(token.Reveal() + "\n"), Mode: 0o600, DirMode: 0o700}
+	if path.Dir(name) == path.Dir(state.ProfilePath) {
+		file.DirMode = 0o755 // anyone may read the profile
 	}
-	own, hash := identity.TokenPassword(tokens.Own), tokens.hash()
-	if m.config.Ours("token-file") == "" {
-		hash = "" // the drop-in is gone, and this has it written again
+	return file
+}
+
+// checkDataDir fails if the service's own configuration names another data directory.
+func checkDataDir(config k3s.Config) error {
+	elsewhere := config.SetElsewhere("data-dir")
+	if len(elsewhere) == 0 {
+		return nil
 	}
-	if !m.isServer() {
-		return rollout.TokenFiles{AgentToken: m.stored.AgentToken.GenerationOf(own), CAHash: hash}, tokens, nil
+	winner := elsewhere[len(elsewhere)-1]
+	if path.Clean(winner.Value) == config.DataDir {
+		return nil
+	}
+	return fmt.Errorf("--data-dir is %s, but %s sets another; leave the flag out, or make them agree", config.DataDir, winner.File)
+}
+
+// effectiveToken returns the token that the node would start with, ours or the operator's.
+func (m *Machine) effectiveToken() pki.Secret {
+	if file := m.config.Get("token-file"); file != "" {
+		text, _ := m.host.Read(file) // it is only a candidate
+		return pki.NewSecret(text)
+	}
+	return pki.NewSecret(m.config.Get("token"))
+}
+
+// generationsOf describes the token files without their secrets.
+func (o observation) generationsOf(tokens Tokens) rollout.TokenFiles {
+	if tokens.Own.IsZero() || o.stored == nil {
+		return rollout.TokenFiles{}
+	}
+	own := identity.TokenPassword(tokens.Own)
+	hash := tokens.caHash()
+	if o.config.Ours("token-file") == "" {
+		hash = "" // the drop-in is gone, and a hash that differs has it written again
+	}
+	if !o.isServer() {
+		return rollout.TokenFiles{AgentToken: o.stored.AgentToken.GenerationOf(own), CAHash: hash}
 	}
 	return rollout.TokenFiles{
-		ServerToken: cmp.Or(m.stored.ServerToken.GenerationOf(own), rollout.Unknown),
-		AgentToken:  m.stored.AgentToken.GenerationOf(identity.TokenPassword(tokens.Agent)), CAHash: hash,
-	}, tokens, nil
+		ServerToken: cmp.Or(o.stored.ServerToken.GenerationOf(own), rollout.Unknown),
+		AgentToken:  o.stored.AgentToken.GenerationOf(identity.TokenPassword(tokens.Agent)),
+		CAHash:      hash,
+	}
 }
 
-// configure writes the token files.
-func (m observation) configure(config rollout.TokenFiles) error {
-	tokens, err := ReadTokens(m.host, m.config)
-	if err == nil && config.AgentToken > 0 {
-		tokens.Agent, err = m.stored.AgentToken.At(config.AgentToken)
-	}
-	if tokens.Own = identity.SecureToken(identity.KindAgentToken, config.CAHash, tokens.Agent); err == nil && m.isServer() {
-		tokens.Own, err = m.stored.ServerToken.At(config.ServerToken)
-		tokens.Own = identity.SecureToken(identity.KindServerToken, config.CAHash, tokens.Own)
-	}
+// writeTokens puts the wanted generations in the token files.
+func (o observation) writeTokens(wanted rollout.TokenFiles) error {
+	tokens, err := ReadTokens(o.host, o.config)
 	if err != nil {
 		return err
 	}
-	files, err := tokens.Files(m.config, m.profile)
+	if wanted.AgentToken > 0 {
+		tokens.Agent, err = o.stored.AgentToken.At(wanted.AgentToken)
+		if err != nil {
+			return err
+		}
+	}
+	if o.isServer() {
+		password, err := o.stored.ServerToken.At(wanted.ServerToken)
+		if err != nil {
+			return err
+		}
+		tokens.Own = identity.SecureToken(identity.KindServerToken, wanted.CAHash, password)
+	} else {
+		tokens.Own = identity.SecureToken(identity.KindAgentToken, wanted.CAHash, tokens.Agent)
+	}
+	files, err := tokens.Files(o.config, o.profile)
 	if err != nil {
 		return err
 	}
-	return m.host.Update(files...)
+	return o.host.Update(files...)
 }
 
 // candidates returns the likely passwords, and then all of token's, newest first.

@@ -18,21 +18,29 @@ const (
 	EncryptionState  = "cred/encryption-state.json"
 )
 
-// names has each file's key in the JSON that servers exchange.
-var names = map[string]string{
-	"tls/server-ca.crt": "ServerCA", "tls/server-ca.key": "ServerCAKey",
-	"tls/client-ca.crt": "ClientCA", "tls/client-ca.key": "ClientCAKey",
-	"tls/request-header-ca.crt": "RequestHeaderCA", "tls/request-header-ca.key": "RequestHeaderCAKey",
-	"tls/etcd/server-ca.crt": "ETCDServerCA", "tls/etcd/server-ca.key": "ETCDServerCAKey",
-	"tls/etcd/peer-ca.crt": "ETCDPeerCA", "tls/etcd/peer-ca.key": "ETCDPeerCAKey",
-	"tls/service.key": "ServiceKey",
-	Passwd:            "PasswdFile", IPSecKey: "IPSECKey", EncryptionConfig: "EncryptionConfig", EncryptionState: "EncryptionHash",
+// jsonKeys has each file's key in the JSON that servers exchange.
+var jsonKeys = map[string]string{
+	"tls/server-ca.crt":         "ServerCA",
+	"tls/server-ca.key":         "ServerCAKey",
+	"tls/client-ca.crt":         "ClientCA",
+	"tls/client-ca.key":         "ClientCAKey",
+	"tls/request-header-ca.crt": "RequestHeaderCA",
+	"tls/request-header-ca.key": "RequestHeaderCAKey",
+	"tls/etcd/server-ca.crt":    "ETCDServerCA",
+	"tls/etcd/server-ca.key":    "ETCDServerCAKey",
+	"tls/etcd/peer-ca.crt":      "ETCDPeerCA",
+	"tls/etcd/peer-ca.key":      "ETCDPeerCAKey",
+	"tls/service.key":           "ServiceKey",
+	Passwd:                      "PasswdFile",
+	IPSecKey:                    "IPSECKey",
+	EncryptionConfig:            "EncryptionConfig",
+	EncryptionState:             "EncryptionHash",
 }
 
-// ReadFiles returns the bootstrap files that read finds. It gives "" for a missing one.
+// ReadFiles returns the bootstrap files that read finds. read gives "" for a missing one.
 func ReadFiles(read func(path string) (string, error)) (Files, error) {
 	files := Files{}
-	for path := range names {
+	for path := range jsonKeys {
 		text, err := read(path)
 		if err != nil {
 			return nil, err
@@ -44,6 +52,7 @@ func ReadFiles(read func(path string) (string, error)) (Files, error) {
 	return files, nil
 }
 
+// bootstrap is Files as servers exchange them.
 type bootstrap map[string]bootstrapFile
 
 type bootstrapFile struct {
@@ -58,22 +67,26 @@ type Stamps map[string]time.Time
 func (s Stamps) Newer(path string, written time.Time) bool { return written.Unix()-s[path].Unix() >= 3 }
 
 func (b bootstrap) files() (Files, Stamps) {
+	files := Files{}
 	stamps := Stamps{}
-	files, _ := ReadFiles(func(path string) (string, error) {
-		stamps[path] = b[names[path]].Timestamp
-		return string(b[names[path]].Content), nil
-	})
+	for path, key := range jsonKeys {
+		file := b[key]
+		stamps[path] = file.Timestamp
+		if len(file.Content) > 0 {
+			files[path] = pki.NewSecret(string(file.Content))
+		}
+	}
 	return files, stamps
 }
 
 func (f Files) bootstrap(stamp time.Time) (bootstrap, error) {
 	data := bootstrap{}
 	for path, content := range f {
-		name, known := names[path]
+		key, known := jsonKeys[path]
 		if !known {
 			return nil, fmt.Errorf("%s is not a bootstrap file", path)
 		}
-		data[name] = bootstrapFile{stamp, []byte(content.Reveal())}
+		data[key] = bootstrapFile{Timestamp: stamp, Content: []byte(content.Reveal())}
 	}
 	return data, nil
 }

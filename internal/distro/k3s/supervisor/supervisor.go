@@ -3,14 +3,11 @@
 package supervisor
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -36,12 +33,6 @@ const (
 	Agent  User = "node"
 )
 
-const (
-	probeTimeout  = 15 * time.Second
-	changeTimeout = time.Minute
-	maxAnswer     = 4 << 20
-)
-
 // Client calls one address. Every answer describes one server process, so
 // behind a balancer two answers may disagree. Close it after use.
 type Client struct {
@@ -52,18 +43,25 @@ type Client struct {
 
 // New returns a client for program ("k3s" or "rke2") that trusts only roots.
 func New(program, address string, roots *x509.CertPool) *Client {
-	config := &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12, VerifyConnection: func(state tls.ConnectionState) error {
-		// The same CA signs each kubelet's certificate, for whatever addresses
-		// the node reports. Only the organisation tells a server from an agent.
-		if subject := state.PeerCertificates[0].Subject; !slices.Contains(subject.Organization, program) {
-			return fmt.Errorf("the certificate %q is not that of a %s server", subject, program)
-		}
-		return nil
-	}}
-	return &Client{URL: address, program: program, http: &http.Client{
+	config := &tls.Config{
+		RootCAs:          roots,
+		MinVersion:       tls.VersionTLS12,
+		VerifyConnection: func(state tls.ConnectionState) error { return checkIsServer(state.PeerCertificates[0], program) },
+	}
+	client := &http.Client{
 		Transport:     &http.Transport{TLSClientConfig: config},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
+	return &Client{URL: address, program: program, http: client}
+}
+
+// checkIsServer refuses a kubelet's certificate. The server CA signs those too, for
+// whatever addresses the node reports, and only the organisation tells the two apart.
+func checkIsServer(cert *x509.Certificate, program string) error {
+	if !slices.Contains(cert.Subject.Organization, program) {
+		return fmt.Errorf("the certificate %q is not that of a %s server", cert.Subject, program)
+	}
+	return nil
 }
 
 // Close ends the client's connections.
@@ -94,8 +92,10 @@ func (c *Client) ClientCA(ctx context.Context, agentPassword pki.Secret) (string
 }
 
 // APIServers returns the host and port of every API server that is up.
-func (c *Client) APIServers(ctx context.Context, agentPassword pki.Secret) (addresses []string, err error) {
-	return addresses, c.decode(ctx, request{path: c.route("apiservers"), user: Agent, password: agentPassword}, &addresses)
+func (c *Client) APIServers(ctx context.Context, agentPassword pki.Secret) ([]string, error) {
+	var addresses []string
+	err := c.decode(ctx, request{path: c.route("apiservers"), user: Agent, password: agentPassword}, &addresses)
+	return addresses, err
 }
 
 // Accepted returns the first of candidates that the server accepts for user, or
@@ -116,7 +116,7 @@ func (c *Client) Accepted(ctx context.Context, user User, candidates []pki.Secre
 			return password, err
 		}
 	}
-	return pki.Secret{}, fmt.Errorf("%s, as user %q: %w", c.URL, user, ErrRefused)
+	return pki.Secret{}, c.refused(user)
 }
 
 // Bootstrap returns the datastore's bootstrap data. Between a token rotation and
@@ -136,9 +136,10 @@ func (c *Client) Bootstrap(ctx context.Context, password pki.Secret) (Files, Sta
 // stamp will not start again.
 func (c *Client) RotateCA(ctx context.Context, password pki.Secret, files Files, stamp time.Time) error {
 	data, err := files.bootstrap(stamp)
-	if err == nil {
-		_, err = c.call(ctx, request{path: c.route("cert/cacerts?force=false"), user: Server, password: password, put: data})
+	if err != nil {
+		return err
 	}
+	_, err = c.call(ctx, request{path: c.route("cert/cacerts?force=false"), user: Server, password: password, put: data})
 	return err
 }
 
@@ -149,75 +150,7 @@ func (c *Client) RotateToken(ctx context.Context, password, next pki.Secret) err
 	if err := identity.ValidatePassword(next); err != nil {
 		return err
 	}
-	_, err := c.call(ctx, request{path: c.route("token"), user: Server, password: password, put: map[string]string{"newToken": next.Reveal()}})
+	body := map[string]string{"newToken": next.Reveal()}
+	_, err := c.call(ctx, request{path: c.route("token"), user: Server, password: password, put: body})
 	return err
-}
-
-type request struct {
-	path     string
-	user     User
-	password pki.Secret
-	// put is the body, if this is a PUT.
-	put any
-	// also has the statuses that count as success beside 2xx.
-	also []int
-}
-
-type statusError struct {
-	code int
-	text string
-}
-
-func (e *statusError) Error() string { return e.text }
-
-func (c *Client) route(name string) string { return "/v1-" + c.program + "/" + name }
-
-func (c *Client) decode(ctx context.Context, r request, into any) error {
-	body, err := c.call(ctx, r)
-	if err == nil && json.Unmarshal(body, into) != nil {
-		// The decoder's message can quote a key.
-		err = fmt.Errorf("%s%s did not answer with the JSON that %s sends", c.URL, r.path, c.program)
-	}
-	return err
-}
-
-func (c *Client) call(ctx context.Context, r request) ([]byte, error) {
-	method, timeout, body := http.MethodGet, probeTimeout, []byte(nil)
-	if r.put != nil {
-		var err error
-		if body, err = json.Marshal(r.put); err != nil {
-			return nil, err
-		}
-		method, timeout = http.MethodPut, changeTimeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, c.URL+r.path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	if r.user != "" {
-		req.SetBasicAuth(string(r.user), r.password.Reveal())
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
-	switch code := resp.StatusCode; {
-	case err != nil:
-		return nil, fmt.Errorf("reading from %s: %w", c.URL, err)
-	case code/100 == 2, slices.Contains(r.also, code):
-		return answer, nil
-	case code == http.StatusUnauthorized:
-		return nil, fmt.Errorf("%s, as user %q: %w", c.URL, r.user, ErrRefused)
-	}
-	var status struct{ Message string }
-	_ = json.Unmarshal(answer, &status) // the code will do
-	text := fmt.Sprintf("%s%s answered %d %.200q", c.URL, r.path, resp.StatusCode, status.Message)
-	if resp.StatusCode == http.StatusInternalServerError {
-		text += "; the reason is in that server's log, under this ID"
-	}
-	return nil, &statusError{resp.StatusCode, text}
 }

@@ -1,0 +1,41 @@
+package k3snode
+
+import (
+	"context"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+)
+
+// submit has this server write the round's change to the datastore.
+func (o *serverObservation) submit(ctx context.Context, round rollout.Round) error {
+	client := o.localClient()
+	defer client.Close()
+	switch round.Kind {
+	case rollout.ServerToken:
+		next, err := o.stored.ServerToken.At(round.To.ServerToken)
+		if err != nil {
+			return err
+		}
+		return client.RotateToken(ctx, o.password, next)
+	case rollout.AgentToken:
+		// With nothing to replace, the server saves its own cred/passwd.
+		return client.RotateCA(ctx, o.password, nil, time.Time{})
+	default:
+		return client.RotateCA(ctx, o.password, o.next, o.nextTimestamp())
+	}
+}
+
+// nextTimestamp is the time to store with the next step's files. Every server's
+// files bear the time of the last change, which a clock that ran ahead may have
+// put in the future. The new time must not be earlier than that.
+func (o *serverObservation) nextTimestamp() time.Time {
+	latest := time.Now()
+	for name := range o.next {
+		info, err := o.host.Stat(o.config.Server(name))
+		if err == nil && info.ModTime().After(latest) {
+			latest = info.ModTime()
+		}
+	}
+	return latest
+}
