@@ -1,5 +1,6 @@
 // Package etcd knows the files of a standalone etcd host, under Kubespray's
 // names, and how to talk to a member.
+// See kubernetes-sigs/kubespray, roles/etcd/templates/make-ssl-etcd.sh.j2.
 package etcd
 
 import (
@@ -68,6 +69,7 @@ const (
 )
 
 // PluginPaths returns the files in a network plug-in's directory.
+// See kubernetes-sigs/kubespray, roles/network_plugin/calico/tasks/install.yml.
 func PluginPaths(dir string) Paths {
 	return Paths{CA: path.Join(dir, "ca_cert.crt"), Certificate: path.Join(dir, "cert.crt"), Key: path.Join(dir, "key.pem")}
 }

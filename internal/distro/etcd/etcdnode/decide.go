@@ -1,65 +1,13 @@
 package etcdnode
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd"
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
-
-// Memory is what sync must know after it has been killed.
-type Memory struct {
-	// Moved is when every member was first seen to serve under the bundle whose
-	// id is MovedTo. The grace period starts then.
-	MovedTo string    `json:"moved_to,omitempty"`
-	Moved   time.Time `json:"moved,omitzero"`
-	Attempt Attempt   `json:"attempt,omitzero"`
-}
-
-// Attempt is a restart that has not been seen to load its bundle.
-type Attempt struct {
-	Bundle string    `json:"bundle"`
-	At     time.Time `json:"at"`
-	// Issued is set once the service manager has taken it, and Error if it refused.
-	Issued bool   `json:"issued,omitempty"`
-	Error  string `json:"error,omitempty"`
-}
-
-func bundleID(bundle []*x509.Certificate) string {
-	ids := make([]string, len(bundle))
-	for i, cert := range bundle {
-		ids[i] = pki.Fingerprint(cert)[:8]
-	}
-	return strings.Join(ids, ",")
-}
-
-// View is all that a decision depends on.
-type View struct {
-	rollout.Policy
-	Cluster
-
-	Now    time.Time
-	Memory Memory
-	// Store is the store's bundle, and Change what led to it at Changed. They are
-	// zero while the store is away.
-	Store   []*x509.Certificate
-	Change  identity.Change
-	Changed time.Time
-	// Disk is the bundle on disk, and Retiring is set if it trusts more than Store.
-	Disk     []*x509.Certificate
-	Retiring bool
-	// Chain is the certificate with which this node calls etcd.
-	Chain []*x509.Certificate
-	// Hazard says why etcd cannot be restarted, or is nil.
-	Hazard error
-}
 
 // Decision is the next step, or the reason that there is none.
 type Decision struct {
@@ -72,128 +20,140 @@ type Decision struct {
 	Write, Lock, Unlock, Restart bool
 }
 
-// leave returns what the node may do to its files, and if old trust has to stay,
-// what that waits for. It notes in Memory when the grace period starts.
-func (v *View) leave() (leave Leave, waiting string) {
-	leave.Accepted = func(chain []*x509.Certificate) bool {
-		if v.unseen() {
-			return !v.Now.Before(v.Changed.Add(v.Grace))
-		}
-		return v.Fault == nil && !slices.ContainsFunc(v.members(), func(m Member) bool { return !m.accepts(chain) })
-	}
-	if !v.Retiring {
-		return leave, ""
-	}
-	if v.Fault != nil {
-		return leave, fmt.Sprintf("a sight of the members (%v)", v.Fault)
-	}
-	for _, m := range v.members() {
-		if !verifies(m.Chain, v.Store, v.Now) {
-			if m.up() {
-				v.Memory.MovedTo = ""
-			}
-			return leave, fmt.Sprintf("member %s to serve a certificate from the new CA", m.Name)
-		}
-	}
-	if id := bundleID(v.Store); v.Memory.MovedTo != id {
-		v.Memory.MovedTo, v.Memory.Moved = id, v.Now
-	}
-	end := v.Memory.Moved.Add(v.Grace)
-	if leave.DropTrust = !v.Now.Before(end); leave.DropTrust {
-		return leave, ""
-	}
-	return leave, "the grace period, in which clients get new certificates, to end at " + end.UTC().Format(time.RFC3339)
+// because returns d with a verdict and its reason.
+func (d Decision) because(verdict rollout.Verdict, format string, args ...any) Decision {
+	d.Verdict = verdict
+	d.Reason = fmt.Sprintf(format, args...)
+	return d
 }
 
-// decide takes the files first: none of them needs a restart to be safe, and
-// a member that is restarted by anyone should find the newest. changes has the
-// paths that differ from plan, and retirement is what leave waits for.
-func (v View) decide(plan Plan, changes []string, retirement string) Decision {
+// decide takes the files first: none of them needs a restart to be safe, and a
+// member that is restarted by anyone should find the newest. changes has the
+// paths that differ from plan, and retirementWaitsFor is from [View.permission].
+func (v View) decide(plan Plan, changes []string, retirementWaitsFor string) Decision {
 	if len(changes) > 0 {
-		return Decision{Verdict: rollout.Act, Reason: "write " + strings.Join(changes, ", "), Memory: v.Memory, Write: true}
+		write := Decision{Memory: v.Memory, Write: true}
+		return write.because(rollout.Act, "write %s", strings.Join(changes, ", "))
 	}
-	d := v.reload()
+	d := v.decideReload()
+	if d.Verdict != rollout.Settled {
+		return d
+	}
+	rotating := plan.Withheld || v.Retiring
 	switch {
-	case d.Verdict != rollout.Settled:
-	case plan.Fault != nil:
-		d.Verdict, d.Reason = rollout.Attention, plan.Fault.Error()
-	case (plan.Withheld || v.Retiring) && errors.Is(v.Fault, etcd.ErrNoGateway):
-		d.Verdict, d.Reason = rollout.Attention, fmt.Sprintf("the rotation cannot be finished: %v", v.Fault)
+	case plan.RenewalError != nil:
+		return d.because(rollout.Attention, "%v", plan.RenewalError)
+	case rotating && errors.Is(v.ReadError, etcd.ErrNoGateway):
+		return d.because(rollout.Attention, "the rotation cannot be finished: %v", v.ReadError)
 	case plan.Withheld:
-		d.Verdict, d.Reason = rollout.Waiting, "new certificates wait for every member to trust the new CA"
+		return d.because(rollout.Waiting, "new certificates wait for every member to trust the new CA")
 	case v.Retiring:
-		d.Verdict, d.Reason = rollout.Waiting, "dropping the retired CAs waits for "+retirement
+		return d.because(rollout.Waiting, "dropping the retired CAs waits for %s", retirementWaitsFor)
 	}
 	return d
 }
 
-// reload gets the bundle on disk into this host's member, which reads it only at start.
-func (v View) reload() Decision {
+// decideReload gets the bundle on disk into this host's member, which reads it
+// only when it starts. See [etcd.Handshake].
+func (v View) decideReload() Decision {
 	d := Decision{Memory: v.Memory}
-	say := func(verdict rollout.Verdict, format string, args ...any) Decision {
-		d.Verdict, d.Reason = verdict, fmt.Sprintf(format, args...)
-		return d
-	}
 	if v.Own == nil {
 		return d
 	}
-	attempt, loaded := v.Memory.Attempt, v.Own.up() && v.Own.runs(v.Disk)
-	tried, age := attempt.Bundle == bundleID(v.Disk), v.Now.Sub(attempt.At)
+	attempt := v.Memory.Attempt
+	tried := attempt.Bundle == bundleID(v.Disk)
+	down := !v.Own.up()
+	loaded := !down && v.Own.runs(v.Disk)
 	switch {
-	case loaded && (!tried || v.Own.Trouble == nil):
-		d.Memory.Attempt = Attempt{}
-		if d.Unlock = v.Fault == nil && v.Lock.Holder == v.Own.Name; d.Unlock {
-			return say(rollout.Act, "give up the restart lock, as etcd is healthy with the new CAs")
-		}
+	case loaded && (!tried || v.Own.healthy()):
+		return v.finishRestart()
+	case tried:
+		return v.followAttempt(loaded || down)
+	case down:
+		d.Warning = fmt.Sprintf("etcd does not answer, and will read its files when it starts; if it listens elsewhere, give install --endpoint (%v)", v.Own.UnhealthyReason)
 		return d
-	case tried && age < v.Timeout && attempt.Error == "" && (attempt.Issued || loaded || !v.Own.up()):
-		return say(rollout.Working, "etcd is restarting")
-	case tried && (loaded || !v.Own.up()):
-		return say(rollout.Attention, "etcd is not healthy after its restart, and no other member restarts until it is; see its log (%v)", v.Own.Trouble)
-	case !v.Own.up():
-		d.Warning = fmt.Sprintf("etcd does not answer, and will read its files when it starts; if it listens elsewhere, give install --endpoint (%v)", v.Own.Trouble)
-		return d
-	case tried && attempt.Issued:
-		return say(rollout.Attention, "etcd was restarted but does not trust what ca.pem holds; point its --trusted-ca-file at that file, check the restart command, and restart it")
-	case tried && attempt.Error != "" && age < v.Timeout/5:
-		return say(rollout.Attention, "%s; it is tried again from %s", attempt.Error, attempt.At.Add(v.Timeout/5).UTC().Format(time.RFC3339))
 	}
-	return v.restart(d)
+	return v.decideRestart()
 }
 
-// restart decides whether it is this member's turn.
-func (v View) restart(d Decision) Decision {
-	const goal = "restart etcd to load the new CAs"
-	hold := func(verdict rollout.Verdict, format string, args ...any) Decision {
-		d.Verdict, d.Reason = verdict, "etcd must restart to load the new CAs, but "+fmt.Sprintf(format, args...)
+// finishRestart is for a member that runs the bundle on disk.
+func (v View) finishRestart() Decision {
+	d := Decision{Memory: v.Memory}
+	d.Memory.Attempt = Attempt{}
+	holdsLock := v.ReadError == nil && v.Lock.Holder == v.Own.Name
+	if !holdsLock {
 		return d
 	}
+	d.Unlock = true
+	return d.because(rollout.Act, "give up the restart lock, as etcd is healthy with the new CAs")
+}
+
+// followAttempt is for a restart that has yet to end in a healthy member with the
+// new CAs. stopped is set if the process that had the old CAs is gone.
+func (v View) followAttempt(stopped bool) Decision {
+	d := Decision{Memory: v.Memory}
+	attempt := v.Memory.Attempt
+	failed := attempt.Error != ""
+	inTime := v.Now.Before(attempt.At.Add(v.Timeout))
+	underWay := attempt.Issued || stopped
+	retryAt := attempt.At.Add(v.Timeout / 5)
+	switch {
+	case underWay && inTime && !failed:
+		return d.because(rollout.Working, "etcd is restarting")
+	case stopped:
+		return d.because(rollout.Attention, "etcd is not healthy after its restart, and no other member restarts until it is; see its log (%v)", v.Own.UnhealthyReason)
+	case attempt.Issued:
+		return d.because(rollout.Attention, "etcd was restarted but does not trust what ca.pem holds; point its --trusted-ca-file at that file, check the restart command, and restart it")
+	case failed && v.Now.Before(retryAt):
+		return d.because(rollout.Attention, "%s; it is tried again from %s", attempt.Error, clock(retryAt))
+	}
+	return v.decideRestart()
+}
+
+const (
+	restartReason = "restart etcd to load the new CAs"
+	mustRestart   = "etcd must restart to load the new CAs, but "
+)
+
+// decideRestart is for a member that runs with other CAs than those on disk.
+func (v View) decideRestart() Decision {
+	d := Decision{Memory: v.Memory}
 	lockedOut := !v.Own.accepts(v.Chain)
 	switch {
-	case v.Hazard != nil:
-		return hold(rollout.Attention, "%v", v.Hazard)
+	case v.RestartBlocker != nil:
+		return d.because(rollout.Attention, mustRestart+"%v", v.RestartBlocker)
 	case lockedOut && v.Change.Outage:
-		d.Verdict, d.Reason, d.Restart = rollout.Act, goal, true
+		d.Restart = true
 		d.Warning = "etcd trusts no CA that is still of use, so it restarts without the lock"
-		return d
+		return d.because(rollout.Act, restartReason)
 	case lockedOut:
-		return hold(rollout.Attention, "it trusts none of this cluster's, so the lock cannot be taken; check its --trusted-ca-file, and restart it yourself")
-	case errors.Is(v.Fault, etcd.ErrNoGateway):
-		return hold(rollout.Attention, "the lock cannot be taken (%v); restart the members yourself, one at a time", v.Fault)
+		return d.because(rollout.Attention, mustRestart+"it trusts none of this cluster's, so the lock cannot be taken; check its --trusted-ca-file, and restart it yourself")
+	case errors.Is(v.ReadError, etcd.ErrNoGateway):
+		return d.because(rollout.Attention, mustRestart+"the lock cannot be taken (%v); restart the members yourself, one at a time", v.ReadError)
 	case !v.NextWindow.IsZero():
-		return hold(rollout.Waiting, "the maintenance window opens at %s", v.NextWindow.UTC().Format(time.RFC3339))
+		return d.because(rollout.Waiting, mustRestart+"the maintenance window opens at %s", clock(v.NextWindow))
 	}
-	d.PollSoon = true
-	switch i := slices.IndexFunc(v.Others, func(m Member) bool { return m.Trouble != nil }); {
-	case v.Fault != nil:
-		return hold(rollout.Waiting, "the lock cannot be read: %v", v.Fault)
-	case v.Lock.Holder != "" && v.Lock.Holder != v.Own.Name:
-		return hold(rollout.Waiting, "the lock is held by %s", v.Lock.Holder)
-	case i >= 0:
-		return hold(rollout.Waiting, "member %s is not healthy: %v", v.Others[i].Name, v.Others[i].Trouble)
-	case len(v.Others) < 2:
+	return v.restartInTurn()
+}
+
+// restartInTurn takes the lock once it is free and every other member is healthy.
+func (v View) restartInTurn() Decision {
+	d := Decision{Memory: v.Memory, PollSoon: true}
+	if v.ReadError != nil {
+		return d.because(rollout.Waiting, mustRestart+"the lock cannot be read: %v", v.ReadError)
+	}
+	if holder := v.Lock.Holder; holder != "" && holder != v.Own.Name {
+		return d.because(rollout.Waiting, mustRestart+"the lock is held by %s", holder)
+	}
+	for _, member := range v.Others {
+		if !member.healthy() {
+			return d.because(rollout.Waiting, mustRestart+"member %s is not healthy: %v", member.Name, member.UnhealthyReason)
+		}
+	}
+	if len(v.Others) < 2 {
 		d.Warning = "with fewer than three members, etcd takes no writes while one restarts"
 	}
-	d.Verdict, d.Reason, d.Lock, d.Restart = rollout.Act, goal, true, true
-	return d
+	d.Lock = true
+	d.Restart = true
+	return d.because(rollout.Act, restartReason)
 }

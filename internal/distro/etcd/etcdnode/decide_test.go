@@ -43,31 +43,35 @@ func TestWhenAMemberRestarts(t *testing.T) {
 		v.Memory.Attempt, v.Lock.Holder = attempt, "a"
 	}
 	loaded := func(v *View) { *v.Own = running("a", oldRoot, both...) }
-	down := func(v *View) { *v.Own, v.Fault = Member{Name: "a", Trouble: errDown}, errDown }
+	down := func(v *View) { *v.Own, v.ReadError = Member{Name: "a", UnhealthyReason: errDown}, errDown }
 	for name, test := range map[string]struct {
 		edit func(*View)
 		want string
 	}{
-		"its turn":            {func(*View) {}, "act lock restart: "},
-		"nothing new":         {loaded, "settled: "},
-		"not started":         {down, "settled: "},
-		"locked":              {func(v *View) { v.Lock.Holder = "b" }, "waiting: held by b"},
-		"another is down":     {func(v *View) { v.Others[1].Trouble = errDown }, "waiting: member c is not healthy"},
-		"no quorum":           {func(v *View) { v.Fault = errDown }, "waiting: the lock cannot be read"},
-		"outside the window":  {func(v *View) { v.NextWindow = v.Now.Add(time.Hour) }, "waiting: maintenance window"},
-		"no gateway":          {func(v *View) { v.Fault = etcd.ErrNoGateway }, "attention: restart the members yourself"},
-		"no service manager":  {func(v *View) { v.Hazard = errors.New("no manager") }, "attention: no manager"},
-		"another CA file":     {func(v *View) { *v.Own = running("a", oldRoot, pkitest.Root("other").Cert) }, "attention: --trusted-ca-file"},
-		"the old CA expired":  {func(v *View) { v.Chain, v.Change.Outage = running("a", newRoot).Chain, true }, "act restart: "},
-		"killed before it":    {func(v *View) { tried(v, time.Second, Attempt{}) }, "act lock restart: "},
-		"killed during it":    {func(v *View) { tried(v, time.Second, Attempt{}); down(v) }, "working: "},
-		"not yet stopped":     {func(v *View) { tried(v, time.Second, Attempt{Issued: true}) }, "working: "},
-		"back without quorum": {func(v *View) { tried(v, time.Second, Attempt{Issued: true}); loaded(v); v.Own.Trouble = errDown }, "working: "},
-		"back":                {func(v *View) { tried(v, time.Second, Attempt{Issued: true}); loaded(v) }, "act unlock: "},
-		"never back":          {func(v *View) { tried(v, time.Hour, Attempt{Issued: true}); down(v) }, "attention: see its log"},
-		"to no effect":        {func(v *View) { tried(v, time.Hour, Attempt{Issued: true}) }, "attention: does not trust what ca.pem holds"},
-		"the command failed":  {func(v *View) { tried(v, time.Second, Attempt{Error: "no such unit"}) }, "attention: no such unit"},
-		"it failed long ago":  {func(v *View) { tried(v, time.Hour, Attempt{Error: "no such unit"}) }, "act lock restart: "},
+		"its turn":           {func(*View) {}, "act lock restart: "},
+		"nothing new":        {loaded, "settled: "},
+		"not started":        {down, "settled: "},
+		"locked":             {func(v *View) { v.Lock.Holder = "b" }, "waiting: held by b"},
+		"another is down":    {func(v *View) { v.Others[1].UnhealthyReason = errDown }, "waiting: member c is not healthy"},
+		"no quorum":          {func(v *View) { v.ReadError = errDown }, "waiting: the lock cannot be read"},
+		"outside the window": {func(v *View) { v.NextWindow = v.Now.Add(time.Hour) }, "waiting: maintenance window"},
+		"no gateway":         {func(v *View) { v.ReadError = etcd.ErrNoGateway }, "attention: restart the members yourself"},
+		"no service manager": {func(v *View) { v.RestartBlocker = errors.New("no manager") }, "attention: no manager"},
+		"another CA file":    {func(v *View) { *v.Own = running("a", oldRoot, pkitest.Root("other").Cert) }, "attention: --trusted-ca-file"},
+		"the old CA expired": {func(v *View) { v.Chain, v.Change.Outage = running("a", newRoot).Chain, true }, "act restart: "},
+		"killed before it":   {func(v *View) { tried(v, time.Second, Attempt{}) }, "act lock restart: "},
+		"killed during it":   {func(v *View) { tried(v, time.Second, Attempt{}); down(v) }, "working: "},
+		"not yet stopped":    {func(v *View) { tried(v, time.Second, Attempt{Issued: true}) }, "working: "},
+		"back without quorum": {func(v *View) {
+			tried(v, time.Second, Attempt{Issued: true})
+			loaded(v)
+			v.Own.UnhealthyReason = errDown
+		}, "working: "},
+		"back":               {func(v *View) { tried(v, time.Second, Attempt{Issued: true}); loaded(v) }, "act unlock: "},
+		"never back":         {func(v *View) { tried(v, time.Hour, Attempt{Issued: true}); down(v) }, "attention: see its log"},
+		"to no effect":       {func(v *View) { tried(v, time.Hour, Attempt{Issued: true}) }, "attention: does not trust what ca.pem holds"},
+		"the command failed": {func(v *View) { tried(v, time.Second, Attempt{Error: "no such unit"}) }, "attention: no such unit"},
+		"it failed long ago": {func(v *View) { tried(v, time.Hour, Attempt{Error: "no such unit"}) }, "act lock restart: "},
 	} {
 		v := stale()
 		test.edit(&v)
@@ -90,8 +94,8 @@ func TestTrustIsDroppedOnlyAfterEveryMemberAndTheGracePeriod(t *testing.T) {
 	want := func(after time.Duration, drops bool, waiting string) {
 		t.Helper()
 		v.Now = v.Now.Add(after)
-		if leave, got := v.leave(); leave.DropTrust != drops || !strings.Contains(got, waiting) {
-			t.Fatalf("drops trust: %v, waiting for %q; want %v, %q", leave.DropTrust, got, drops, waiting)
+		if permission, got := v.permission(); permission.DropTrust != drops || !strings.Contains(got, waiting) {
+			t.Fatalf("drops trust: %v, waiting for %q; want %v, %q", permission.DropTrust, got, drops, waiting)
 		}
 	}
 	*v.Own, v.Others[0] = running("a", newRoot), running("b", newRoot)
@@ -103,10 +107,10 @@ func TestTrustIsDroppedOnlyAfterEveryMemberAndTheGracePeriod(t *testing.T) {
 	v.Grace, v.Others[1] = 10*time.Minute, running("c", newRoot)
 	want(5*time.Minute, false, "grace")
 	want(9*time.Minute, false, "grace")
-	v.Others[1] = Member{Name: "c", Trouble: errDown}
+	v.Others[1] = Member{Name: "c", UnhealthyReason: errDown}
 	want(time.Minute, false, "member c")
-	v.Others[1], v.Fault = running("c", newRoot), errDown
+	v.Others[1], v.ReadError = running("c", newRoot), errDown
 	want(0, false, "a sight of the members")
-	v.Fault = nil
+	v.ReadError = nil
 	want(0, true, "")
 }

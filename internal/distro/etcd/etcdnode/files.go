@@ -1,32 +1,15 @@
 package etcdnode
 
 import (
-	"cmp"
 	"crypto/x509"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd"
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd/etcdnode/ostrust"
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
-
-// Leave is what a node may do beyond what is always safe. It needs none to add
-// trust, to renew, or to move to a CA that its present root vouches for.
-type Leave struct {
-	// Accepted reports whether the cluster is known to take a chain. Nil means no.
-	Accepted func(chain []*x509.Certificate) bool
-	// DropTrust lets retired CAs out of the bundle.
-	DropTrust bool
-	// Reissue replaces an etcd host's leaves although they are not due.
-	Reissue bool
-}
 
 // Plan is a node's files as they should be.
 type Plan struct {
@@ -35,14 +18,14 @@ type Plan struct {
 	Bundle []*x509.Certificate
 	// Withheld is set if a new leaf waits for the cluster to trust its CA.
 	Withheld bool
-	// Fault says why the store has no usable successor for a pair that still works.
-	Fault error
+	// RenewalError says why a pair that still works has no usable successor.
+	RenewalError error
 }
 
 // Plan returns the node's files. Without Stored, it only renews what is due.
-func (n Node) Plan(leave Leave) (Plan, error) {
+func (n Node) Plan(permission Permission) (Plan, error) {
 	if n.Stored.Trust == nil {
-		return n.renewAlone()
+		return n.renewOffline()
 	}
 	if err := n.checkSameCluster(); err != nil {
 		return Plan{}, err
@@ -51,172 +34,123 @@ func (n Node) Plan(leave Leave) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	var plan Plan
 	bundlePath, keyPath := n.Layout().CA()
-	bundle := n.bundle(leave.DropTrust)
+	bundle := n.nextBundle(permission.DropTrust)
+	plan := Plan{Files: []host.File{access.public(bundlePath, bundle)}}
 	plan.Bundle, _ = pki.ParseCertificates(bundle)
-	plan.Files = []host.File{access.public(bundlePath, bundle)}
 	if n.Profile.Role == identity.RoleEtcd {
 		key := access.private(keyPath, n.Stored.CA.Keys[identity.PurposeEtcd])
 		key.Mode = 0o600 // no service reads it
 		plan.Files = append(plan.Files, key)
 	}
 	for _, name := range n.Pairs() {
-		next, err := n.choose(name, leave, &plan)
+		chosen, err := n.choosePair(name, permission)
 		if err != nil {
 			return Plan{}, err
 		}
-		plan.Files = append(plan.Files, access.pair(n.Layout().Paths(name), next)...)
+		if chosen.withheld {
+			plan.Withheld = true
+		}
+		if chosen.renewalError != nil {
+			plan.RenewalError = chosen.renewalError
+		}
+		plan.Files = append(plan.Files, access.pair(n.Layout().Paths(name), chosen.pair)...)
 		if name == etcd.Node {
-			plan.Files = append(plan.Files, n.copies(n.pluginDirs(), bundle, next)...)
+			plan.Files = append(plan.Files, n.pluginFiles(bundle, chosen.pair)...)
 		}
 	}
 	return plan, nil
 }
 
-// bundle returns the store's bundle and, unless drop is set, whatever else the
-// node trusts now and has not expired.
-func (n Node) bundle(drop bool) string {
-	text, extra := n.Stored.Trust.Bundle(), n.Retiring()
-	if drop || len(extra) == 0 {
-		return text
+// nextBundle returns the store's bundle and, unless dropTrust is set, whatever
+// else the node trusts now and has not expired.
+func (n Node) nextBundle(dropTrust bool) string {
+	retiring := n.Retiring()
+	if dropTrust || len(retiring) == 0 {
+		return n.Stored.Trust.Bundle()
 	}
-	trusted, _ := n.stored()
-	if held := n.diskBundle(); held[0].Equal(trusted[0]) && len(held) == len(trusted)+len(extra) {
+	wanted := append(n.storedBundle(), retiring...)
+	held := n.diskBundle()
+	// A file that has them all keeps its order, so that it is not written again.
+	sameSigner := held[0].Equal(wanted[0])
+	if sameSigner && len(held) == len(wanted) {
 		return pki.EncodeCertificates(held...)
 	}
-	return pki.EncodeCertificates(append(trusted, extra...)...)
+	return pki.EncodeCertificates(wanted...)
 }
 
 // Retiring returns the unexpired CAs that the node trusts and the store does not.
 func (n Node) Retiring() []*x509.Certificate {
-	trusted, _ := n.stored()
+	trusted := n.storedBundle()
+	if trusted == nil {
+		return nil
+	}
 	return slices.DeleteFunc(n.diskBundle(), func(cert *x509.Certificate) bool {
-		return trusted == nil || pki.Contains(trusted, cert) || n.Now.After(cert.NotAfter)
+		return pki.Contains(trusted, cert) || n.Now.After(cert.NotAfter)
 	})
 }
 
-// choose returns a pair's successor if the cluster will take it, and otherwise
-// the one that the node holds, saying why in plan.
-func (n Node) choose(name etcd.Pair, leave Leave, plan *Plan) (pair, error) {
+// choice is the pair that a node is to hold. If that is its present one although
+// it should move on, the other fields say why, as in Plan.
+type choice struct {
+	pair         pair
+	withheld     bool
+	renewalError error
+}
+
+// choosePair returns a pair's successor if the cluster will take it, and otherwise
+// the one that the node holds.
+func (n Node) choosePair(name etcd.Pair, permission Permission) (choice, error) {
 	held := n.load(n.Layout().Paths(name))
-	var next pair
-	var err error
+	next, err := n.successor(name, held, permission.Reissue)
+	if !held.validUnder(n.knownCAs(), n.Now) {
+		return choice{pair: next}, err // there is nothing to lose
+	}
+	if err != nil {
+		return choice{pair: held, renewalError: err}, nil
+	}
+	presentRoot := []*x509.Certificate{n.rootOf(held.chain)}
+	if next.validUnder(presentRoot, n.Now) || permission.accepts(next.chain) {
+		return choice{pair: next}, nil
+	}
+	return choice{pair: held, withheld: true}, nil
+}
+
+// successor is issued here on an etcd host, and comes from the store on a client.
+func (n Node) successor(name etcd.Pair, held pair, force bool) (pair, error) {
 	if n.Profile.Role == identity.RoleEtcd {
-		next, err = n.issue(name, held, leave.Reissue)
-	} else {
-		next, err = n.published(name)
+		return n.issue(name, held, force)
 	}
-	switch {
-	case !held.validUnder(n.known(), n.Now):
-		return next, err
-	case err != nil:
-		plan.Fault = err
-		return held, nil
-	case next.validUnder([]*x509.Certificate{n.rootOf(held.chain)}, n.Now), leave.Accepted != nil && leave.Accepted(next.chain):
-		return next, nil
+	return n.storedPair(name)
+}
+
+// checkSameCluster fails if the host holds a CA that was never the store's.
+func (n Node) checkSameCluster() error {
+	file := n.fileOfOtherCluster()
+	if file == "" {
+		return nil
 	}
-	plan.Withheld = true
-	return held, nil
+	return fmt.Errorf("%s is of a CA that cluster %q never had, so nothing was changed: replacing a live CA cuts a host off from its etcd. "+
+		"To keep that CA, store it with `k3spki import` on an etcd host, then rotate with Terraform and `k3spki sync`. If nothing uses it, move the directory away",
+		n.Host.Path(file), n.Profile.Cluster)
 }
 
-// pluginDirs returns the directories that hold, or are to hold, a copy of the
-// node pair. One that trusts another CA belongs to another etcd.
-func (n Node) pluginDirs() []string {
-	known := n.known()
-	return slices.DeleteFunc([]string{etcd.CalicoDir, etcd.CiliumDir}, func(dir string) bool {
-		ours := slices.ContainsFunc(n.certificates(etcd.PluginPaths(dir).CA), func(cert *x509.Certificate) bool { return pki.Contains(known, cert) })
-		return !ours && (dir != etcd.CalicoDir || !n.Profile.Etcd.Calico)
-	})
-}
-
-// copies returns network plug-ins' files. Kubespray makes them hard links,
-// which would stay on the old content when the original is replaced.
-func (n Node) copies(dirs []string, bundle string, node pair) []host.File {
-	var files []host.File
-	access := access{host: n.Host}
-	for _, dir := range dirs {
-		paths := etcd.PluginPaths(dir)
-		files = append(append(files, access.public(paths.CA, bundle)), access.pair(paths, node)...)
-	}
-	return files
-}
-
-// DatastoreFiles returns the drop-in that points k3s or RKE2 at the cluster, if
-// the node was told to.
-func (n Node) DatastoreFiles() ([]host.File, error) {
-	if len(n.Profile.Etcd.Datastore) == 0 {
-		return nil, nil
-	}
-	paths := n.Layout().Paths(etcd.Node)
-	name, text, err := k3s.DatastoreDropIn(n.Host.Disk, k3s.DropInSettings{
-		"datastore-endpoint": strings.Join(n.Profile.Etcd.Datastore, ","),
-		"datastore-cafile":   paths.CA,
-		"datastore-certfile": paths.Certificate,
-		"datastore-keyfile":  paths.Key,
-	})
-	return []host.File{{Path: name, Content: pki.NewSecret(text), Mode: 0o600, DirMode: 0o755}}, err
-}
-
-// access gives files their owner and mode. What was not asked for stays as it
-// is, so that a service that could read a file still can.
-type access struct {
-	host     host.Host
-	uid, gid *int
-}
-
-func (n Node) access() (access, error) {
-	a := access{host: n.Host}
-	if name := n.Profile.Etcd.Owner; name != "" {
-		uid, err := n.Host.UserID(name)
-		if err != nil {
-			return a, fmt.Errorf("--owner: %w", err)
+// fileOfOtherCluster goes by the bundle or, before the first install, by a key
+// that lies there without one. It returns "" if neither is another cluster's.
+func (n Node) fileOfOtherCluster() string {
+	bundlePath, keyPath := n.Layout().CA()
+	if bundle := n.diskBundle(); len(bundle) > 0 {
+		if n.Stored.Trust.GenerationOf(bundle[0]) == 0 {
+			return bundlePath
 		}
-		a.uid = &uid
+		return ""
 	}
-	if name := n.Profile.Etcd.Group; name != "" {
-		gid, err := n.Host.GroupID(name)
-		if err != nil {
-			return a, fmt.Errorf("--group: %w", err)
-		}
-		a.gid = &gid
+	if n.Profile.Installed() || n.Stored.CA == nil {
+		return ""
 	}
-	return a, nil
-}
-
-func (a access) public(name, text string) host.File {
-	file := a.file(name, pki.NewSecret(text), 0o644)
-	if info, err := a.host.Stat(name); err == nil && a.uid == nil && a.gid == nil {
-		file.Mode = info.Mode().Perm()&0o644 | 0o600
+	key, _ := n.Host.Read(keyPath)
+	if key != "" && key != n.Stored.CA.Keys[identity.PurposeEtcd].Reveal() {
+		return keyPath
 	}
-	return file
-}
-
-func (a access) private(name string, key pki.Secret) host.File {
-	file := a.file(name, key, 0o600)
-	if info, err := a.host.Stat(name); a.gid != nil || err == nil && info.Mode()&0o040 != 0 {
-		file.Mode = 0o640
-	}
-	return file
-}
-
-func (a access) pair(paths etcd.Paths, p pair) []host.File {
-	return []host.File{a.private(paths.Key, p.key), a.public(paths.Certificate, p.text)}
-}
-
-func (a access) file(name string, content pki.Secret, mode fs.FileMode) host.File {
-	owner := a.host.OwnerOf(name)
-	if a.uid != nil || a.gid != nil {
-		was := cmp.Or(owner, &host.Owner{UID: os.Geteuid(), GID: os.Getegid()})
-		owner = &host.Owner{UID: *cmp.Or(a.uid, &was.UID), GID: *cmp.Or(a.gid, &was.GID)}
-	}
-	return host.File{Path: name, Content: content, Mode: mode, DirMode: 0o755, Owner: owner}
-}
-
-// SystemTrust returns what plan means for the operating system's trust store.
-func (n Node) SystemTrust(plan Plan) (ostrust.Change, error) {
-	if !n.Profile.Etcd.TrustOS {
-		return ostrust.Plan(n.Host, nil)
-	}
-	return ostrust.Plan(n.Host, plan.Bundle)
+	return ""
 }

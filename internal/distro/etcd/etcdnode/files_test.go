@@ -37,9 +37,9 @@ func etcdHost(t *testing.T) Node {
 	return pkitest.Must(NewNode(host.New(t.TempDir()), p, records.Records{}, time.Now()))
 }
 
-// carryOut writes n's plan, and returns the names of the files that changed.
-func carryOut(n Node, leave Leave) string {
-	changed := pkitest.Must(n.Host.Changed(pkitest.Must(n.Plan(leave)).Files))
+// applyPlan writes n's plan, and returns the names of the files that changed.
+func applyPlan(n Node, permission Permission) string {
+	changed := pkitest.Must(n.Host.Changed(pkitest.Must(n.Plan(permission)).Files))
 	pkitest.Must(0, n.Host.Write(changed))
 	var names []string
 	for _, file := range changed {
@@ -54,7 +54,7 @@ func TestRenewalSwapsOnlyCertificatesWithOrWithoutTheStore(t *testing.T) {
 		n := etcdHost(t)
 		n.Profile.Etcd.Calico = true
 		rotate(&n, nil)
-		carryOut(n, Leave{})
+		applyPlan(n, Permission{})
 		if store != "there" {
 			n.Stored = records.Records{}
 		}
@@ -67,7 +67,7 @@ func TestRenewalSwapsOnlyCertificatesWithOrWithoutTheStore(t *testing.T) {
 			want string
 		}{{180, ""}, {293, "admin.pem cert.crt member.pem node.pem"}, {294, ""}} {
 			n.Now = start.AddDate(0, 0, step.days)
-			if got := carryOut(n, Leave{}); got != step.want {
+			if got := applyPlan(n, Permission{}); got != step.want {
 				t.Errorf("with the store %s, day %d changes %q, want %q", store, step.days, got, step.want)
 			}
 		}
@@ -81,31 +81,31 @@ func TestALeafThatEndsWithItsCAIsLeftAlone(t *testing.T) {
 	n := etcdHost(t)
 	rotate(&n, nil)
 	n.Now = n.Now.Add(identity.DefaultValidity - 10*pki.Day)
-	carryOut(n, Leave{})
+	applyPlan(n, Permission{})
 	n.Now = n.Now.Add(9 * pki.Day)
-	if got := carryOut(n, Leave{}); got != "" {
+	if got := applyPlan(n, Permission{}); got != "" {
 		t.Errorf("changed %s", got)
 	}
-	if warnings := (look{node: n, view: View{Disk: n.diskBundle()}}).report(Decision{}).Warnings; len(warnings) != 3 || !strings.Contains(warnings[0], "rotate the CA") {
+	if warnings := (&step{node: n, view: View{Disk: n.diskBundle()}}).report(Decision{}).Warnings; len(warnings) != 3 || !strings.Contains(warnings[0], "rotate the CA") {
 		t.Errorf("the warnings are %q", warnings)
 	}
 }
 
-func TestLeavesWaitForTrustWhereTheOldCACannotVouch(t *testing.T) {
+func TestPermissionsWaitForTrustWhereTheOldCACannotCrossSign(t *testing.T) {
 	n, old := etcdHost(t), pkitest.Root("etcd-ca", pkitest.PathLength(0))
 	n.Profile.Etcd.Validity = 10 * time.Minute
 	imported := pkitest.Must(identity.ImportCAs("prod", identity.Etcd,
 		map[identity.Purpose]string{identity.PurposeEtcd: pkitest.Bundle(old)},
 		map[identity.Purpose]pki.Secret{identity.PurposeEtcd: pki.NewSecret(pkitest.SEC1(old.Key))}, n.Now))
 	hold(&n, imported)
-	carryOut(n, Leave{})
+	applyPlan(n, Permission{})
 	rotate(&n, imported)
 	for _, want := range []string{"ca-key.pem ca.pem", ""} {
-		if got := carryOut(n, Leave{}); got != want || !pkitest.Must(n.Plan(Leave{})).Withheld {
+		if got := applyPlan(n, Permission{}); got != want || !pkitest.Must(n.Plan(Permission{})).Withheld {
 			t.Fatalf("changed %q before the members trust the new CA, want %q", got, want)
 		}
 	}
-	if got := carryOut(n, Leave{Accepted: func([]*x509.Certificate) bool { return true }}); !strings.Contains(got, "member-key.pem member.pem") {
+	if got := applyPlan(n, Permission{Accepted: func([]*x509.Certificate) bool { return true }}); !strings.Contains(got, "member-key.pem member.pem") {
 		t.Errorf("changed only %q", got)
 	}
 }
@@ -113,10 +113,10 @@ func TestLeavesWaitForTrustWhereTheOldCACannotVouch(t *testing.T) {
 func TestADamagedPairIsMadeAnew(t *testing.T) {
 	n := etcdHost(t)
 	rotate(&n, nil)
-	carryOut(n, Leave{})
+	applyPlan(n, Permission{})
 	paths := n.Layout().Paths(etcd.Admin)
 	pkitest.Must(0, n.Host.Write([]host.File{{Path: paths.Key, Content: pki.NewSecret(pkitest.SEC1(pkitest.NewKey())), Mode: 0o600}}))
-	if got := carryOut(n, Leave{}); got != "admin-key.pem admin.pem" || !n.Established() {
+	if got := applyPlan(n, Permission{}); got != "admin-key.pem admin.pem" || !n.Established() {
 		t.Errorf("changed %q", got)
 	}
 }

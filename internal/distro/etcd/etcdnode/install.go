@@ -39,12 +39,12 @@ func (Driver) Plan(_ context.Context, in node.Install, stored records.Records) (
 	}
 	otherNames := !slices.Equal(recorded.Etcd.SANs, in.Profile.Etcd.SANs)
 	otherValidity := recorded.Etcd.Validity != in.Profile.Etcd.Validity
-	plan, err := n.Plan(Leave{Reissue: installed && (otherNames || otherValidity)})
+	plan, err := n.Plan(Permission{Reissue: installed && (otherNames || otherValidity)})
 	if err != nil {
 		return node.Plan{}, err
 	}
-	if plan.Fault != nil {
-		in.Log.Warn("a certificate stays as it is", "reason", plan.Fault)
+	if plan.RenewalError != nil {
+		in.Log.Warn("a certificate stays as it is", "reason", plan.RenewalError)
 	}
 	if plan.Withheld {
 		in.Log.Warn("the members may not trust the new CA yet, so the certificates stay as they are; `k3spki sync` moves them")

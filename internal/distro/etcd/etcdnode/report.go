@@ -1,7 +1,6 @@
 package etcdnode
 
 import (
-	"cmp"
 	"crypto/x509"
 	"fmt"
 	"time"
@@ -11,8 +10,8 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
-func (l look) report(d Decision) report.Node {
-	n, v := l.node, l.view
+func (s *step) report(d Decision) report.Node {
+	n := s.node
 	status := report.NewNode(n.Name, identity.Etcd, n.role())
 	status.Cluster = n.Profile.Cluster
 	status.State = d.Verdict.String()
@@ -21,52 +20,73 @@ func (l look) report(d Decision) report.Node {
 		status.Warnings = append(status.Warnings, d.Warning)
 	}
 	if n.Stored.Trust != nil {
-		status.Identity = append(status.Identity, l.generations())
+		status.Identity = append(status.Identity, s.describeGenerations())
 	}
-	if bundlePath, _ := n.Layout().CA(); len(v.Disk) > 0 {
-		status.Authorities = append(status.Authorities, report.Describe(bundlePath, v.Disk[0], time.Time{}, n.Now))
+	if len(s.view.Disk) > 0 {
+		bundlePath, _ := n.Layout().CA()
+		status.Authorities = append(status.Authorities, report.Describe(bundlePath, s.view.Disk[0], time.Time{}, n.Now))
 	}
 	for _, paths := range n.leafPaths() {
-		chain := n.certificates(paths.Certificate)
-		if chain == nil {
-			continue
-		}
-		renewAt, stored := n.renewAt(chain[0]), n.storedAs(chain[0])
-		if stored != nil {
-			renewAt = stored.RenewAt()
-		}
-		entry := report.Describe(paths.Certificate, chain[0], renewAt, n.Now)
-		entry.Served = v.Own != nil && v.Own.up() && v.Own.Chain[0].Equal(chain[0])
-		status.Certificates = append(status.Certificates, entry)
-		if len(v.Disk) > 0 && entry.State != "ok" && chain[0].NotAfter.Equal(v.Disk[0].NotAfter) {
-			status.Warnings = append(status.Warnings, paths.Certificate+" ends with its CA, so it is not renewed; rotate the CA")
-		}
-		if stored != nil && stored.Due(n.Stored.Trust, n.Now) != identity.NotDue {
-			status.Warnings = append(status.Warnings, fmt.Sprintf("certificate %q needs `terraform apply`: %s", stored.Kind.Name(), stored.Due(n.Stored.Trust, n.Now)))
+		if chain := n.certificates(paths.Certificate); chain != nil {
+			s.describeLeaf(&status, paths.Certificate, chain[0])
 		}
 	}
-	for _, m := range v.Others {
-		server := report.Server{Name: m.Name, Healthy: m.Trouble == nil}
-		if m.Trouble != nil {
-			server.Note = m.Trouble.Error()
-		} else if !m.runs(v.Disk) {
-			server.Note = "trusts other CAs than this host's ca.pem"
-		}
-		status.Servers = append(status.Servers, server)
+	for _, member := range s.view.Others {
+		status.Servers = append(status.Servers, describeMember(member, s.view.Disk))
 	}
 	return status
 }
 
-// role goes by the CA's key on a host that was never installed.
-func (n Node) role() identity.Role {
-	if _, key := n.Layout().CA(); n.Profile.Role == "" && n.Host.Exists(key) {
-		return identity.RoleEtcd
+func (s *step) describeLeaf(status *report.Node, path string, leaf *x509.Certificate) {
+	n := s.node
+	renewAt := n.renewAt(leaf)
+	stored := n.recordOf(leaf)
+	if stored != nil {
+		renewAt = stored.RenewAt()
 	}
-	return cmp.Or(n.Profile.Role, identity.RoleEtcdClient)
+	entry := report.Describe(path, leaf, renewAt, n.Now)
+	if own := s.view.Own; own != nil && own.up() {
+		entry.Served = own.Chain[0].Equal(leaf)
+	}
+	status.Certificates = append(status.Certificates, entry)
+
+	endsWithCA := len(s.view.Disk) > 0 && leaf.NotAfter.Equal(s.view.Disk[0].NotAfter)
+	if endsWithCA && entry.State != "ok" {
+		status.Warnings = append(status.Warnings, path+" ends with its CA, so it is not renewed; rotate the CA")
+	}
+	if stored == nil {
+		return
+	}
+	if due := stored.Due(n.Stored.Trust, n.Now); due != identity.NotDue {
+		status.Warnings = append(status.Warnings, fmt.Sprintf("certificate %q needs `terraform apply`: %s", stored.Kind.Name(), due))
+	}
 }
 
-// storedAs returns the stored certificate that leaf is, or nil.
-func (n Node) storedAs(leaf *x509.Certificate) *identity.Certificate {
+func describeMember(member Member, bundle []*x509.Certificate) report.Server {
+	server := report.Server{Name: member.Name, Healthy: member.healthy()}
+	switch {
+	case !member.healthy():
+		server.Note = member.UnhealthyReason.Error()
+	case !member.runs(bundle):
+		server.Note = "trusts other CAs than this host's ca.pem"
+	}
+	return server
+}
+
+// role goes by the CA's key on a host that was never installed.
+func (n Node) role() identity.Role {
+	if n.Profile.Role != "" {
+		return n.Profile.Role
+	}
+	_, keyPath := n.Layout().CA()
+	if n.Host.Exists(keyPath) {
+		return identity.RoleEtcd
+	}
+	return identity.RoleEtcdClient
+}
+
+// recordOf returns the stored certificate that leaf is, or nil.
+func (n Node) recordOf(leaf *x509.Certificate) *identity.Certificate {
 	for _, stored := range n.Stored.Certificates {
 		if stored.Chain[0].Equal(leaf) {
 			return stored
@@ -75,33 +95,43 @@ func (n Node) storedAs(leaf *x509.Certificate) *identity.Certificate {
 	return nil
 }
 
-// generations sets the CA in the store, on disk and in the running member side by side.
-func (l look) generations() report.Item {
-	trust, v := l.node.Stored.Trust, l.view
-	newest := func(has func(*x509.Certificate) bool) int {
-		generation := 0
-		for _, cert := range l.node.known() {
-			if has(cert) {
-				generation = max(generation, trust.GenerationOf(cert))
-			}
+// describeGenerations sets the CA in the store, on disk and in the running member side by side.
+func (s *step) describeGenerations() report.Item {
+	view := s.view
+	inStore := s.node.Stored.Trust.Generation
+	onDisk := s.node.newestGeneration(func(cert *x509.Certificate) bool { return pki.Contains(view.Disk, cert) })
+	item := report.Item{Name: "ca", Stored: generationName(inStore), Disk: generationName(onDisk)}
+	oldest := onDisk
+	trustsOtherCAs := view.Retiring
+	if own := view.Own; own != nil && own.checksClients() {
+		served := s.node.newestGeneration(func(cert *x509.Certificate) bool { return own.hasLoaded(cert.RawSubject) })
+		item.Served = generationName(served)
+		oldest = min(onDisk, served)
+		if !own.runs(view.Store) {
+			trustsOtherCAs = true
 		}
-		return generation
 	}
-	name := func(generation int) string {
-		if generation == 0 {
-			return "unknown"
-		}
-		return fmt.Sprintf("generation %d", generation)
-	}
-	lowest := newest(func(cert *x509.Certificate) bool { return pki.Contains(v.Disk, cert) })
-	item := report.Item{Name: "ca", Stored: name(trust.Generation), Disk: name(lowest)}
-	unloaded := false
-	if v.Own != nil && len(v.Own.Trusts) > 0 {
-		served := newest(func(cert *x509.Certificate) bool { return v.Own.loaded(cert.RawSubject) })
-		item.Served, lowest, unloaded = name(served), min(lowest, served), !v.Own.runs(v.Store)
-	}
-	if item.Lag = trust.Generation - lowest; item.Lag == 0 && (v.Retiring || unloaded) {
+	item.Lag = inStore - oldest
+	if item.Lag == 0 && trustsOtherCAs {
 		item.Lag = 1
 	}
 	return item
+}
+
+// newestGeneration returns that of the newest known CA which matches, or 0.
+func (n Node) newestGeneration(matches func(*x509.Certificate) bool) int {
+	generation := 0
+	for _, cert := range n.knownCAs() {
+		if matches(cert) {
+			generation = max(generation, n.Stored.Trust.GenerationOf(cert))
+		}
+	}
+	return generation
+}
+
+func generationName(generation int) string {
+	if generation == 0 {
+		return "unknown"
+	}
+	return fmt.Sprintf("generation %d", generation)
 }

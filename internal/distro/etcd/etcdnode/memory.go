@@ -1,0 +1,65 @@
+package etcdnode
+
+import (
+	"crypto/x509"
+	"strings"
+	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// Memory is what sync must know after it has been killed.
+type Memory struct {
+	// GraceStart is when every member was first seen to serve a certificate from
+	// the bundle whose id is GraceBundle.
+	GraceBundle string    `json:"moved_to,omitempty"`
+	GraceStart  time.Time `json:"moved,omitzero"`
+	Attempt     Attempt   `json:"attempt,omitzero"`
+}
+
+// Attempt is a restart that has not been seen to load its bundle.
+type Attempt struct {
+	Bundle string    `json:"bundle"`
+	At     time.Time `json:"at"`
+	// Issued is set once the service manager has taken it, and Error if it refused.
+	Issued bool   `json:"issued,omitempty"`
+	Error  string `json:"error,omitempty"`
+}
+
+// bundleID names a bundle in Memory.
+func bundleID(bundle []*x509.Certificate) string {
+	ids := make([]string, len(bundle))
+	for i, cert := range bundle {
+		ids[i] = pki.Fingerprint(cert)[:8]
+	}
+	return strings.Join(ids, ",")
+}
+
+// saveMemory makes no file for a host that has nothing to remember.
+func saveMemory(h host.Host, memory Memory) error {
+	if memory == (Memory{}) && !h.Exists(state.EtcdJournalPath) {
+		return nil
+	}
+	file, err := state.Render(h, state.EtcdJournalPath, memory, 0o644)
+	if err != nil {
+		return err
+	}
+	return h.Update(file)
+}
+
+// loadMemory does without a damaged file: the grace period starts again, and a
+// restart may be repeated.
+func loadMemory(h host.Host) Memory {
+	var memory Memory
+	_ = state.Read(h, state.EtcdJournalPath, &memory)
+	return memory
+}
+
+// ClearFailures forgets a restart that has failed, so that it is tried again.
+func (Driver) ClearFailures(h host.Host) error {
+	memory := loadMemory(h)
+	memory.Attempt = Attempt{}
+	return saveMemory(h, memory)
+}
