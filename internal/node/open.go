@@ -158,7 +158,7 @@ type awaitingUpgrade struct{ reason error }
 
 func (a awaitingUpgrade) Observe(context.Context) (loop.Observation, error) {
 	hostname, _ := os.Hostname()
-	status := report.NewNode(hostname, "", "unknown")
+	status := report.NewNode(hostname, "", "")
 	status.State = rollout.Waiting.String()
 	status.Next = a.reason.Error()
 	return loop.Observation{Report: status, Verdict: rollout.Waiting, Apply: func(context.Context) error { return nil }}, nil

@@ -3,15 +3,10 @@ package report
 
 import (
 	"crypto/x509"
-	"fmt"
-	"io"
 	"slices"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // Node is how one node stands. It holds no secret.
@@ -98,57 +93,6 @@ type Server struct {
 	Note    string `json:"note,omitempty"`
 }
 
-// WriteTable writes the report for a person. The conclusion comes last, where the eye is.
-func (r Node) WriteTable(w io.Writer, now time.Time) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	row := func(cells ...string) {
-		for i, cell := range cells {
-			if cell == "" {
-				cells[i] = "-"
-			}
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	cluster := "no store"
-	if r.Cluster != "" {
-		cluster = "cluster " + r.Cluster
-	}
-	kind := r.Role
-	if !strings.HasPrefix(kind, r.Distribution) {
-		kind = r.Distribution + " " + r.Role
-	}
-	fmt.Fprintf(table, "%s: %s, %s\n", r.Node, kind, cluster)
-	if len(r.Identity) > 0 {
-		row("\nIDENTITY", "STORED", "DATASTORE", "ON DISK", "SERVED")
-		for _, item := range r.Identity {
-			row(item.Name, item.Stored, item.Datastore, item.Disk, item.Served)
-		}
-	}
-	all := slices.Concat(r.Authorities, r.Certificates)
-	if dir := commonDirectory(all); len(all) > 0 {
-		fmt.Fprintf(table, "\nBelow %s\n", dir)
-		row("CERTIFICATE", "EXPIRES", "RENEWAL", "STATE")
-		for _, c := range all {
-			if c.Served {
-				c.State += ", served"
-			}
-			row(strings.TrimPrefix(c.Path, dir), c.NotAfter.Format(time.DateOnly)+" ("+relative(c.NotAfter, now)+")", relative(c.RenewAt, now), c.State)
-		}
-	}
-	if len(r.Servers) > 0 {
-		row("\nOTHER SERVER", "HEALTHY", "NOTE")
-		for _, server := range r.Servers {
-			row(server.Name, map[bool]string{true: "yes", false: "no"}[server.Healthy], server.Note)
-		}
-	}
-	fmt.Fprintln(table)
-	for _, warning := range r.Warnings {
-		fmt.Fprintln(table, "warning:", warning)
-	}
-	fmt.Fprintln(table, r.Conclusion())
-	return table.Flush()
-}
-
 // HasExpiredLeaf reports whether any leaf has ended by now.
 func (r Node) HasExpiredLeaf(now time.Time) bool {
 	return slices.ContainsFunc(r.Certificates, func(leaf Certificate) bool { return now.After(leaf.NotAfter) })
@@ -163,41 +107,4 @@ func (r Node) Conclusion() string {
 		return "next: " + r.Next
 	}
 	return r.State + ": " + r.Next
-}
-
-func commonDirectory(certificates []Certificate) string {
-	var dir string
-	for _, c := range certificates {
-		if !strings.HasPrefix(c.Path, "/") {
-			continue
-		}
-		if dir == "" {
-			dir = c.Path
-		}
-		for !strings.HasSuffix(dir, "/") || !strings.HasPrefix(c.Path, dir) {
-			dir = dir[:len(dir)-1]
-		}
-	}
-	return dir
-}
-
-func relative(t, now time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	var span string
-	switch d := t.Sub(now).Abs(); {
-	case d >= 2*pki.Day:
-		span = fmt.Sprintf("%dd", d/pki.Day)
-	case d >= 2*time.Hour:
-		span = fmt.Sprintf("%dh", d/time.Hour)
-	case d >= 2*time.Minute:
-		span = fmt.Sprintf("%dm", d/time.Minute)
-	default:
-		span = fmt.Sprintf("%ds", d/time.Second)
-	}
-	if t.Before(now) {
-		return span + " ago"
-	}
-	return "in " + span
 }

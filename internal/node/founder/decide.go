@@ -54,51 +54,54 @@ func (f facts) behind() bool { return f.stored.Serial < f.held.Serial }
 
 // beforeStart decides for a server that is about to start.
 func (f facts) beforeStart() decision {
-	switch state := f.stored.State; {
+	state := f.stored.State
+	switch {
 	case f.holds():
 		return f.asHolder()
 	case state == Founded, state == Open && f.hasDatastore:
-		return decision{join, f.stored.String()}
+		return decision{step: join, reason: f.stored.String()}
 	case f.hasDatastore:
-		return decision{mark, "has a datastore on this server"}
+		return decision{step: mark, reason: "has a datastore on this server"}
 	case state == Claimed && f.now.Before(f.stored.ExpiresAt):
-		return decision{wait, f.stored.String()}
+		return decision{step: wait, reason: f.stored.String()}
 	}
 	return f.asCandidate()
 }
 
 func (f facts) asHolder() decision {
-	switch renewAt := f.stored.ExpiresAt.Add(f.stored.margin()); {
+	renewAt := f.stored.ExpiresAt.Add(f.stored.margin())
+	switch {
 	case f.behind():
-		return decision{wait, "has a founder secret that is older than this server's claim; if the secret was deleted, replace this machine"}
+		return decision{step: wait, reason: "has a founder secret that is older than this server's claim; if the secret was deleted, replace this machine"}
 	case f.stored.Claim != f.held.Claim:
-		return decision{abandon, f.stored.String()}
+		return decision{step: abandon, reason: f.stored.String()}
 	case f.stored.State == Founded:
-		return decision{settle, f.stored.String()}
+		return decision{step: settle, reason: f.stored.String()}
 	case f.now.Before(f.stored.StopAt):
-		return decision{found, f.stored.String()}
+		return decision{step: found, reason: f.stored.String()}
 	case f.now.Before(renewAt):
 		// Otherwise a server that can never start would hold the claim for ever.
-		return decision{wait, "was not founded in time by this server, so the others go first until " + stamp(renewAt)}
+		return decision{step: wait, reason: "was not founded in time by this server, so the others go first until " + stamp(renewAt)}
 	}
 	return f.asCandidate()
 }
 
 // asCandidate decides where no claim stands in the way.
 func (f facts) asCandidate() decision {
-	switch state := f.stored.State; {
+	state := f.stored.State
+	switch {
 	case !f.asked:
-		return decision{ask, f.stored.String()}
+		return decision{step: ask, reason: f.stored.String()}
 	case f.answers && state == Absent:
-		return decision{mark, "has a server that answers"}
+		return decision{step: mark, reason: "has a server that answers"}
 	case f.answers && state == Open:
-		return decision{wait, "was reset, but one of its servers still answers; stop the old servers, or take the reset back with `k3spki founder mark`"}
+		return decision{step: wait, reason: "was reset, but one of its servers still answers; stop the old servers, or take the reset back with `k3spki founder mark`"}
 	case f.answers:
-		return decision{wait, "has a server that answers, though the claim has run out; run `k3spki founder confirm` on the server that holds it, or stop that server"}
+		return decision{step: wait, reason: "has a server that answers, though the claim has run out; run `k3spki founder confirm` on the server that holds it, or stop that server"}
 	case state == Absent && !f.untouched:
-		return decision{wait, "was imported or has been rotated, so it is taken to exist, but no server answers; if no server is left, restore an etcd snapshot, or run `k3spki founder reset` to start an empty cluster"}
+		return decision{step: wait, reason: "was imported or has been rotated, so it is taken to exist, but no server answers; if no server is left, restore an etcd snapshot, or run `k3spki founder reset` to start an empty cluster"}
 	}
-	return decision{claim, f.stored.String()}
+	return decision{step: claim, reason: f.stored.String()}
 }
 
 // whileRunning decides for a holder whose server was started. Here answers is
@@ -106,15 +109,16 @@ func (f facts) asCandidate() decision {
 func (f facts) whileRunning() decision {
 	switch {
 	case f.behind():
+		// The read says nothing of this claim, so only the deadline counts.
 	case f.stored.Claim != f.held.Claim:
-		return decision{halt, f.stored.String()}
+		return decision{step: halt, reason: f.stored.String()}
 	case f.stored.State == Founded:
-		return decision{settle, f.stored.String()}
+		return decision{step: settle, reason: f.stored.String()}
 	case f.answers:
-		return decision{confirm, "answers on this server"}
+		return decision{step: confirm, reason: "answers on this server"}
 	}
 	if f.now.Before(f.held.StopAt) {
-		return decision{wait, "is not up on this server yet"}
+		return decision{step: wait, reason: "is not up on this server yet"}
 	}
-	return decision{halt, "was not marked founded by " + stamp(f.held.StopAt)}
+	return decision{step: halt, reason: "was not marked founded by " + stamp(f.held.StopAt)}
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 )
 
-// DefaultTerm is how long a founder has to come up. RKE2 pulls its images in that time.
+// DefaultTerm is how long a founder has to come up, which may include pulling images.
 const DefaultTerm = 10 * time.Minute
 
-// memberPatience bounds what the founder secret may cost a server that needs nothing from it.
-const memberPatience = 10 * time.Second
+// memberTimeout bounds what the founder secret may cost a server that needs nothing from it.
+const memberTimeout = 10 * time.Second
 
 // Election is one server's part in the founding, before it starts.
 type Election struct {
@@ -48,7 +48,7 @@ type Outcome struct {
 func (e Election) Run(ctx context.Context) (Outcome, error) {
 	run := &election{Election: e}
 	if e.Server.HasDatastore() && !e.Host.Exists(ClaimPath) {
-		ctx, cancel := context.WithTimeout(ctx, memberPatience)
+		ctx, cancel := context.WithTimeout(ctx, memberTimeout)
 		defer cancel()
 		if _, err := run.round(ctx); err != nil {
 			e.Log.Warn("the founder secret cannot be used, and this server starts from its datastore without it", "reason", err)
@@ -97,7 +97,8 @@ func (e *election) round(ctx context.Context) (again bool, err error) {
 			}
 			asked = true
 		case claim:
-			if stored, err = e.write(ctx, stored, stored.claimedBy(HostName(), e.held, e.Term, now)); err == nil {
+			stored, err = e.write(ctx, stored, stored.claimedBy(HostName(), e.held, e.Term, now))
+			if err == nil {
 				err = e.keep(stored.Record)
 			}
 		case mark:
@@ -112,11 +113,11 @@ func (e *election) round(ctx context.Context) (again bool, err error) {
 		case join:
 			e.outcome = Outcome{Record: stored.Record}
 			return false, nil
-		default:
+		case wait, confirm, halt:
 			return true, fmt.Errorf("cluster %q %s", e.Ledger.Cluster, next.reason)
 		}
 	}
-	return passing(err), err
+	return mayPass(err), err
 }
 
 func (e *election) write(ctx context.Context, over Stored, next Record) (Stored, error) {
@@ -128,7 +129,8 @@ func (e *election) write(ctx context.Context, over Stored, next Record) (Stored,
 
 func (e *election) keep(claim Record) error {
 	known := claim.Serial == e.held.Serial
-	if e.held = claim; known || e.DryRun {
+	e.held = claim
+	if known || e.DryRun {
 		return nil
 	}
 	return e.hold(e.Ledger.Cluster, claim)
@@ -136,7 +138,10 @@ func (e *election) keep(claim Record) error {
 
 func (e *election) forget(next decision) error {
 	held := e.held
-	e.held, e.hasDatastore = Record{}, e.hasDatastore && next.step == settle
+	e.held = Record{}
+	if next.step == abandon {
+		e.hasDatastore = false
+	}
 	switch {
 	case e.DryRun && next.step == abandon:
 		return errors.New("this server has lost its claim, and a real run would set its datastore aside: the cluster " + next.reason)

@@ -41,16 +41,16 @@ func (g Guard) Run(ctx context.Context) (Record, error) {
 		if !g.Host.Exists(g.Server.TokenFile()) && !g.Server.Listens(ctx) {
 			return Record{}, errors.New("this server has no token file and does not answer, so there is nothing to confirm; it waits for `k3spki install`")
 		}
-		record, next, trouble := g.round(ctx, held, clock)
+		record, next, obstacle := g.round(ctx, held, clock)
 		switch {
 		case next.step == settle:
 			return record, g.release()
 		case ctx.Err() != nil:
 			return Record{}, ctx.Err()
 		case next.step == halt:
-			return Record{}, g.halt(ctx, next, trouble)
-		case trouble != nil && trouble.Error() != said:
-			said = trouble.Error()
+			return Record{}, g.halt(ctx, next, obstacle)
+		case obstacle != nil && obstacle.Error() != said:
+			said = obstacle.Error()
 			g.Log.Info("waiting to mark the cluster founded", "reason", said, "deadline", stamp(held.StopAt))
 		}
 		select {
@@ -63,9 +63,11 @@ func (g Guard) Run(ctx context.Context) (Record, error) {
 // steady returns a clock that follows now forwards only, so that setting the
 // machine's clock back gains a founder no time.
 func steady(now func() time.Time) func() time.Time {
-	origin, started := now().Round(0), time.Now()
+	origin := now().Round(0) // rounding leaves the wall clock alone
+	started := time.Now()
 	return func() time.Time {
-		wall, counted := now().Round(0), origin.Add(time.Since(started))
+		wall := now().Round(0)
+		counted := origin.Add(time.Since(started))
 		if wall.After(counted) {
 			return wall
 		}
@@ -84,15 +86,16 @@ func (g Guard) round(ctx context.Context, held Record, clock func() time.Time) (
 		if stored, err = stored.Replace(ctx, g.Ledger, stored.confirmed(known.now)); err != nil {
 			stored = Stored{}
 		}
-		known.stored, known.now = stored.Record, clock()
+		known.stored = stored.Record
+		known.now = clock()
 	}
 	return stored.Record, known.whileRunning(), errors.Join(down, err)
 }
 
-func (g Guard) halt(ctx context.Context, why decision, trouble error) error {
+func (g Guard) halt(ctx context.Context, why decision, obstacle error) error {
 	cause := fmt.Errorf("cluster %q %s", g.Ledger.Cluster, why.reason)
-	if trouble != nil {
-		cause = fmt.Errorf("%w (%w)", cause, trouble)
+	if obstacle != nil {
+		cause = fmt.Errorf("%w (%w)", cause, obstacle)
 	}
 	g.Log.Warn("stopping this server", "reason", cause)
 	// With the token file gone a restart only stops the server, and has the
@@ -103,8 +106,9 @@ func (g Guard) halt(ctx context.Context, why decision, trouble error) error {
 			"If it runs, stop it by hand now, as another may found the cluster", cause)
 	}
 	restartErr := g.Restarter.Restart(ctx, g.Server.Service())
-	if err := errors.Join(disarmErr, restartErr); disarmErr != nil || err != nil && g.Server.Listens(ctx) {
-		return fmt.Errorf("%w, but this server could not be stopped: %w; stop it by hand, as another may found the cluster", cause, err)
+	stillRuns := restartErr != nil && g.Server.Listens(ctx)
+	if disarmErr != nil || stillRuns {
+		return fmt.Errorf("%w, but this server could not be stopped: %w; stop it by hand, as another may found the cluster", cause, errors.Join(disarmErr, restartErr))
 	}
 	return errors.Join(fmt.Errorf("%w: %w", ErrStopped, cause), restartErr)
 }

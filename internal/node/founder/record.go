@@ -15,7 +15,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -68,7 +67,8 @@ func (r Record) claimedBy(holder string, held Record, term time.Duration, now ti
 		claim = strings.ToLower(rand.Text())
 	}
 	next := r.next(Claimed, holder, claim, now)
-	next.StopAt, next.ExpiresAt = next.UpdatedAt.Add(term), next.UpdatedAt.Add(term+term/2)
+	next.StopAt = next.UpdatedAt.Add(term)
+	next.ExpiresAt = next.StopAt.Add(term / 2)
 	return next
 }
 
@@ -85,7 +85,8 @@ func (r Record) Reset(by string, now time.Time) Record { return r.next(Open, by,
 
 // String describes the record as the end of a sentence about its cluster.
 func (r Record) String() string {
-	switch at := stamp(r.UpdatedAt); {
+	at := stamp(r.UpdatedAt)
+	switch {
 	case r.State == Absent:
 		return "has no founder on record"
 	case r.State == Open:
@@ -102,7 +103,9 @@ func (r Record) String() string {
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 func (r Record) encode(cluster string) ([]byte, error) {
-	r.Format, r.Kind, r.Cluster = identity.Format, identity.KindFounder, cluster
+	r.Format = identity.Format
+	r.Kind = identity.KindFounder
+	r.Cluster = cluster
 	return json.Marshal(r)
 }
 
@@ -113,14 +116,22 @@ func decode(cluster string, data []byte) (Record, error) {
 	switch {
 	case r.Format > identity.Format:
 		return Record{}, fmt.Errorf("%w (%d) than this release of k3spki reads; upgrade k3spki", identity.ErrNewerFormat, r.Format)
-	case err != nil, r.Format < 1, r.Kind != identity.KindFounder, r.Serial < 1,
-		!slices.Contains([]State{Open, Claimed, Founded}, r.State),
-		r.State == Claimed && (r.Claim == "" || r.StopAt.IsZero() || r.ExpiresAt.Before(r.StopAt)):
+	case err != nil || !r.wellFormed():
 		return Record{}, fmt.Errorf("%w: it is not a founder record", identity.ErrDamaged)
 	case r.Cluster != cluster:
 		return Record{}, fmt.Errorf("%w: it is the founder record of cluster %.80q", identity.ErrDamaged, r.Cluster)
 	}
 	return r, nil
+}
+
+func (r Record) wellFormed() bool {
+	if r.Format < 1 || r.Kind != identity.KindFounder || r.Serial < 1 {
+		return false
+	}
+	if r.State == Claimed {
+		return r.Claim != "" && !r.StopAt.IsZero() && !r.ExpiresAt.Before(r.StopAt)
+	}
+	return r.State == Open || r.State == Founded
 }
 
 // Stored is the founder secret as it was read.
@@ -148,7 +159,7 @@ func Read(ctx context.Context, l *ledger.Ledger) (Stored, error) {
 	if err != nil {
 		err = fmt.Errorf("secret %q %w", name, err)
 	}
-	return Stored{record, secret.Version}, err
+	return Stored{Record: record, version: secret.Version}, err
 }
 
 // Replace writes next if the secret is still s.
@@ -158,10 +169,10 @@ func (s Stored) Replace(ctx context.Context, l *ledger.Ledger, next Record) (Sto
 		return Stored{}, err
 	}
 	secret, err := l.Store.Put(ctx, l.Name(identity.KindFounder), store.Write{Value: value, Base: s.version})
-	return Stored{next, secret.Version}, err
+	return Stored{Record: next, version: secret.Version}, err
 }
 
-// passing reports whether reading again may get past err.
-func passing(err error) bool {
+// mayPass reports whether reading again may get past err.
+func mayPass(err error) bool {
 	return errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrConflict) && !errors.Is(err, store.ErrRolledBack)
 }

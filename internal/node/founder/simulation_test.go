@@ -107,7 +107,7 @@ func (w *world) install(s *server) {
 			}
 			s.running = s.datastore != ""
 			return
-		default:
+		case wait, confirm, halt:
 			return
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
@@ -60,10 +61,11 @@ func (r Reader) Read(ctx context.Context, wanted []distro.Leaf, now time.Time) I
 	for _, spec := range wanted {
 		bundle, known := bundles[spec.CA]
 		if !known && spec.CA != "" {
-			if bundle, _ = r.certificates(spec.CA, &found); bundle != nil {
-				found.Authorities = append(found.Authorities, Authority{spec.CA, bundle})
-			}
+			bundle, _ = r.certificates(spec.CA, &found)
 			bundles[spec.CA] = bundle
+			if bundle != nil {
+				found.Authorities = append(found.Authorities, Authority{Path: spec.CA, Bundle: bundle})
+			}
 		}
 		var served *x509.Certificate
 		if spec.Address != "" {
@@ -75,7 +77,8 @@ func (r Reader) Read(ctx context.Context, wanted []distro.Leaf, now time.Time) I
 			leaf.Served = chain[0].Equal(served)
 			found.Leaves = append(found.Leaves, leaf)
 		}
-		if spec.Cached && served != nil && (chain == nil || !chain[0].Equal(served)) {
+		servesFile := chain != nil && chain[0].Equal(served)
+		if spec.Cached && served != nil && !servesFile {
 			spec.Path = "https://" + spec.Address
 			leaf := r.describe(spec, []*x509.Certificate{served}, bundle, now)
 			leaf.Served = true
@@ -85,24 +88,14 @@ func (r Reader) Read(ctx context.Context, wanted []distro.Leaf, now time.Time) I
 	return found
 }
 
+// certificates returns a file's certificates and when it was written. It gives
+// nil for a file that is missing, or that it adds to into's damaged ones.
 func (r Reader) certificates(name string, into *Inventory) ([]*x509.Certificate, time.Time) {
-	text, err := r.Host.Read(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, time.Time{}
-	}
-	var certs []*x509.Certificate
-	if err == nil {
-		if strings.HasSuffix(name, ".json") {
-			var secret struct{ Data map[string][]byte }
-			_ = json.Unmarshal([]byte(text), &secret) // it then holds no certificate
-			text = string(secret.Data["tls.crt"])
-		}
-		if certs, err = pki.ParseCertificates(strings.TrimPrefix(text, "\ufeff")); err != nil {
-			err = fmt.Errorf("%s: %w", name, err)
-		}
-	}
+	certs, err := r.parse(name)
 	if err != nil {
-		into.Damaged = append(into.Damaged, err)
+		if !errors.Is(err, fs.ErrNotExist) {
+			into.Damaged = append(into.Damaged, err)
+		}
 		return nil, time.Time{}
 	}
 	info, err := r.Host.Stat(name)
@@ -112,32 +105,59 @@ func (r Reader) certificates(name string, into *Inventory) ([]*x509.Certificate,
 	return certs, info.ModTime()
 }
 
+// parse reads PEM, or a Kubernetes TLS Secret in JSON.
+func (r Reader) parse(name string) ([]*x509.Certificate, error) {
+	text, err := r.Host.Read(name)
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasSuffix(name, ".json") {
+		var secret struct{ Data map[string][]byte }
+		_ = json.Unmarshal([]byte(text), &secret) // it then holds no certificate
+		text = string(secret.Data["tls.crt"])
+	}
+	certs, err := pki.ParseCertificates(strings.TrimPrefix(text, "\ufeff"))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return certs, nil
+}
+
 func (r Reader) describe(spec distro.Leaf, chain, bundle []*x509.Certificate, written time.Time) Leaf {
 	cert := chain[0]
-	leaf := Leaf{Leaf: spec, Cert: cert, RenewAt: r.Window.RenewAt(cert, cert.NotBefore)}
-	if bundle != nil && !pki.Issued(bundle[0], cert) {
-		if spec.MayBeOwn && !bytes.Equal(cert.RawIssuer, bundle[0].RawSubject) {
-			leaf.Watched = true
-		} else {
-			leaf.Superseded = true
-		}
-	}
-	if !written.After(cert.NotBefore) || !written.Before(cert.NotAfter) {
+	leaf := Leaf{Leaf: spec, Cert: cert, RenewAt: r.Window.RenewAt(cert, r.issuedAt(chain, bundle, written))}
+	if bundle == nil || pki.Issued(bundle[0], cert) {
 		return leaf
 	}
-	// Older releases of k3s give a leaf the start date of its CA.
-	inherited := false
-	for _, issuers := range [][]*x509.Certificate{chain[1:], bundle} {
-		for _, issuer := range issuers {
-			inherited = inherited || issuer.NotBefore.Equal(cert.NotBefore) && bytes.Equal(issuer.RawSubject, cert.RawIssuer)
-		}
-	}
-	// A short leaf that is backdated would otherwise be due almost at birth.
-	backdated := (written.Sub(cert.NotBefore) - r.Backdate).Abs() < 90*time.Second
-	if inherited || backdated && r.Backdate > cert.NotAfter.Sub(cert.NotBefore)/10 {
-		leaf.RenewAt = r.Window.RenewAt(cert, written)
+	otherIssuer := !bytes.Equal(cert.RawIssuer, bundle[0].RawSubject)
+	if spec.MayBeOwn && otherIssuer {
+		leaf.Watched = true
+	} else {
+		leaf.Superseded = true
 	}
 	return leaf
+}
+
+// issuedAt returns when a leaf's life began. That is when its file was written,
+// if its own start date is known to be misleading.
+func (r Reader) issuedAt(chain, bundle []*x509.Certificate, written time.Time) time.Time {
+	cert := chain[0]
+	writtenWhileValid := written.After(cert.NotBefore) && written.Before(cert.NotAfter)
+	if !writtenWhileValid {
+		return cert.NotBefore
+	}
+	// Older releases of k3s give a leaf the start date of its CA.
+	// See NewSignedCert in rancher/dynamiclistener, cert/cert.go.
+	startsWithIssuer := slices.ContainsFunc(slices.Concat(chain[1:], bundle), func(issuer *x509.Certificate) bool {
+		return issuer.NotBefore.Equal(cert.NotBefore) && bytes.Equal(issuer.RawSubject, cert.RawIssuer)
+	})
+	// A short leaf that is backdated would otherwise be due almost at once.
+	backdated := (written.Sub(cert.NotBefore) - r.Backdate).Abs() < 90*time.Second
+	short := r.Backdate > cert.NotAfter.Sub(cert.NotBefore)/10
+	if startsWithIssuer || backdated && short {
+		return written
+	}
+	return cert.NotBefore
 }
 
 // Handshake returns the certificate that address serves, whether or not it is

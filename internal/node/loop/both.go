@@ -3,9 +3,9 @@ package loop
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
 // Both is a machine that has a role in each of two clusters. It reports under
@@ -14,39 +14,53 @@ type Both [2]Node
 
 // Observe implements Node.
 func (b Both) Observe(ctx context.Context) (Observation, error) {
-	first, firstErr := lookOrComplain(ctx, b[0])
-	second, secondErr := lookOrComplain(ctx, b[1])
+	first, firstErr := observeOrComplain(ctx, b[0])
+	second, secondErr := observeOrComplain(ctx, b[1])
 	if firstErr != nil && secondErr != nil {
 		return Observation{}, errors.Join(firstErr, secondErr)
 	}
-	report, other := first.Report, second.Report
-	for _, item := range other.Identity {
-		item.Name = other.Cluster + "/" + item.Name
-		report.Identity = append(report.Identity, item)
-	}
-	report.Certificates, report.Authorities = append(report.Certificates, other.Certificates...), append(report.Authorities, other.Authorities...)
-	report.Servers, report.Warnings = slices.Concat(report.Servers, other.Servers), slices.Concat(report.Warnings, other.Warnings)
-	if other.Next != "" {
-		if report.Next != "" {
-			report.Next += "; "
-		}
-		report.Next += "as " + other.Role + ": " + other.Next
-	}
 	verdict := max(first.Verdict, second.Verdict)
-	report.State = verdict.String()
+	merged := merge(first.Report, second.Report)
+	merged.State = verdict.String()
 	return Observation{
-		Report: report, Verdict: verdict, PollSoon: first.PollSoon || second.PollSoon, Restarts: first.Restarts || second.Restarts,
+		Report:   merged,
+		Verdict:  verdict,
+		PollSoon: first.PollSoon || second.PollSoon,
+		Restarts: first.Restarts || second.Restarts,
 		// The second goes first, as the first may need its files to start.
 		Apply: func(ctx context.Context) error { return errors.Join(second.Apply(ctx), first.Apply(ctx)) },
 	}, nil
 }
 
-// lookOrComplain gives a look that has failed an observation which says so.
-func lookOrComplain(ctx context.Context, node Node) (Observation, error) {
-	observation, err := node.Observe(ctx)
-	if err != nil {
-		observation = Observation{Verdict: rollout.Attention, Apply: func(context.Context) error { return nil }}
-		observation.Report.Role, observation.Report.Next = "one of its roles", err.Error()
+// merge adds the report of a machine's other role to that of its first.
+func merge(first, other report.Node) report.Node {
+	for _, item := range other.Identity {
+		item.Name = other.Cluster + "/" + item.Name
+		first.Identity = append(first.Identity, item)
 	}
-	return observation, err
+	first.Certificates = append(first.Certificates, other.Certificates...)
+	first.Authorities = append(first.Authorities, other.Authorities...)
+	first.Servers = append(first.Servers, other.Servers...)
+	first.Warnings = append(first.Warnings, other.Warnings...)
+	if other.Next == "" {
+		return first
+	}
+	if first.Next != "" {
+		first.Next += "; "
+	}
+	first.Next += "as " + other.Role + ": " + other.Next
+	return first
+}
+
+// observeOrComplain returns, with a failure, an observation that reports it.
+func observeOrComplain(ctx context.Context, node Node) (Observation, error) {
+	observation, err := node.Observe(ctx)
+	if err == nil {
+		return observation, nil
+	}
+	return Observation{
+		Report:  report.Node{Role: "one of its roles", Next: err.Error()},
+		Verdict: rollout.Attention,
+		Apply:   func(context.Context) error { return nil },
+	}, err
 }

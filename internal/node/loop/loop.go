@@ -1,4 +1,4 @@
-// Package loop drives a node: look, take one step, look again. It knows nothing
+// Package loop drives a node: observe, take one step, observe again. It knows nothing
 // of any distribution.
 package loop
 
@@ -21,15 +21,15 @@ import (
 
 // Node is something that can be kept current.
 type Node interface {
-	// Observe observes and decides. It changes nothing.
+	// Observe finds out how the node stands, and decides on a step. It changes nothing.
 	Observe(context.Context) (Observation, error)
 }
 
-// Observation is what one look found.
+// Observation is how a node stands, and its next step.
 type Observation struct {
 	Report  report.Node
 	Verdict rollout.Verdict
-	// PollSoon is set if other nodes wait on this one's next look.
+	// PollSoon is set if other nodes wait on this one's next step.
 	PollSoon bool
 	// Restarts is set if Apply restarts the service.
 	Restarts bool
@@ -40,7 +40,7 @@ type Observation struct {
 // Loop runs a node.
 type Loop struct {
 	Node Node
-	// Poll is the time between looks while nothing is under way.
+	// Poll is the time between observations while nothing is under way.
 	Poll time.Duration
 	// LockFile keeps two programs on one node from taking steps at once.
 	LockFile string
@@ -51,46 +51,54 @@ type Loop struct {
 	last report.Node
 }
 
-// hurriedPoll is the longest time between looks while something is under way.
-const hurriedPoll = 2 * time.Second
+// busyPoll is the longest time between observations while something is under way.
+const busyPoll = 2 * time.Second
 
 // maxFailures is the number of failed steps in a row after which Run gives up.
 const maxFailures = 3
 
-// Run takes steps until none is left for this node, waiting up to patience for
-// the steps of others. It returns the last observation, and the last failure unless
-// the node is settled after all.
-func (l *Loop) Run(ctx context.Context, patience time.Duration) (Observation, error) {
-	deadline := time.Now().Add(patience)
-	var failure error
-	for failures := 0; ; {
+// Run takes steps until none is left for this node. It waits for the steps of
+// others until timeout. It returns the last observation, and the last failure
+// unless the node is settled after all.
+func (l *Loop) Run(ctx context.Context, timeout time.Duration) (Observation, error) {
+	deadline := time.Now().Add(timeout)
+	var lastFailure error
+	failures := 0
+	for {
 		observation, pause, err := l.step(ctx)
-		if failures++; err == nil {
+		if err != nil {
+			lastFailure = err
+			failures++
+			observed := observation.Apply != nil
+			if failures == maxFailures || !observed {
+				return observation, err
+			}
+		} else {
 			failures = 0
-		} else if failure = err; failures == maxFailures || observation.Apply == nil {
-			return observation, err
+			if observation.Verdict == rollout.Settled {
+				return observation, nil
+			}
+			waitedEnough := observation.Verdict == rollout.Waiting && !time.Now().Before(deadline)
+			if waitedEnough || observation.Verdict == rollout.Attention {
+				return observation, lastFailure
+			}
 		}
-		switch {
-		case err != nil:
-		case observation.Verdict == rollout.Settled:
-			return observation, nil
-		case observation.Verdict == rollout.Attention, observation.Verdict == rollout.Waiting && !time.Now().Before(deadline):
-			return observation, failure
-		}
-		if !sleep(ctx, min(pause, hurriedPoll)) {
+		if !sleep(ctx, min(pause, busyPoll)) {
 			return observation, ctx.Err()
 		}
 	}
 }
 
-// Watch takes steps until ctx ends. It outlasts every failure.
+// Watch takes steps until ctx ends. It outlasts every failure, with a pause that doubles.
 func (l *Loop) Watch(ctx context.Context) {
-	for failures := 0; ; {
+	failures := 0
+	for {
 		_, pause, err := l.step(ctx)
-		if failures++; err == nil {
-			failures = 0
+		if err != nil {
+			pause = min(l.Poll, busyPoll<<min(failures, 10))
+			failures++
 		} else {
-			pause = min(l.Poll, hurriedPoll<<min(failures-1, 10))
+			failures = 0
 		}
 		if !sleep(ctx, pause) {
 			return
@@ -100,8 +108,8 @@ func (l *Loop) Watch(ctx context.Context) {
 
 // step returns the pause to make before the next.
 func (l *Loop) step(ctx context.Context) (Observation, time.Duration, error) {
-	hurried := min(l.Poll, hurriedPoll)
-	observation, err := l.lookAndApply(ctx)
+	soon := min(l.Poll, busyPoll)
+	observation, err := l.observeAndApply(ctx)
 	repeated := observation.Report.Next == l.last.Next
 	l.last = observation.Report
 	switch {
@@ -110,20 +118,20 @@ func (l *Loop) step(ctx context.Context) (Observation, time.Duration, error) {
 	case errors.Is(err, rollout.ErrRace):
 		l.Log.Info("the step was not taken", "reason", err)
 		observation.Verdict = rollout.Working
-		return observation, hurried / 4, nil
+		return observation, soon / 4, nil
 	case err != nil:
 		l.Metrics.failed()
 		l.Log.Error("a step failed", "reason", err)
-		return observation, hurried, err
+		return observation, soon, err
 	case observation.Verdict == rollout.Act && !repeated:
 		return observation, 0, nil
 	case observation.PollSoon || observation.Verdict >= rollout.Working:
-		return observation, hurried, nil
+		return observation, soon, nil
 	}
 	return observation, l.Poll, nil
 }
 
-func (l *Loop) lookAndApply(ctx context.Context) (Observation, error) {
+func (l *Loop) observeAndApply(ctx context.Context) (Observation, error) {
 	lock := flock.New(l.LockFile)
 	err := os.MkdirAll(filepath.Dir(l.LockFile), 0o755) //nolint:gosec // it also holds what any user may read
 	if err == nil {
@@ -140,7 +148,8 @@ func (l *Loop) lookAndApply(ctx context.Context) (Observation, error) {
 	}
 	l.Metrics.observe(observation)
 	l.announce(ctx, observation)
-	if err = observation.Apply(ctx); observation.Restarts && !errors.Is(err, rollout.ErrRace) {
+	err = observation.Apply(ctx)
+	if observation.Restarts && !errors.Is(err, rollout.ErrRace) {
 		l.Metrics.restarted()
 	}
 	return observation, err
@@ -148,20 +157,21 @@ func (l *Loop) lookAndApply(ctx context.Context) (Observation, error) {
 
 // announce logs every step, and anything else only when it changes.
 func (l *Loop) announce(ctx context.Context, observation Observation) {
-	report := observation.Report
-	for _, warning := range report.Warnings {
+	status := observation.Report
+	for _, warning := range status.Warnings {
 		if !slices.Contains(l.last.Warnings, warning) {
 			l.Log.Warn("take note", "warning", warning)
 		}
 	}
-	if observation.Verdict != rollout.Act && report.State == l.last.State && report.Next == l.last.Next {
+	unchanged := status.State == l.last.State && status.Next == l.last.Next
+	if unchanged && observation.Verdict != rollout.Act {
 		return
 	}
 	level := slog.LevelInfo
 	if observation.Verdict == rollout.Attention {
 		level = slog.LevelError
 	}
-	l.Log.Log(ctx, level, report.State, "next", report.Next)
+	l.Log.Log(ctx, level, status.State, "next", status.Next)
 }
 
 // Jitter returns d, give or take a fifth, so that nodes drift apart.

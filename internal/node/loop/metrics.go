@@ -23,7 +23,7 @@ var (
 	renewalDesc  = describe("certificate_renewal_timestamp_seconds", "When a leaf falls due.", "path")
 	lagDesc      = describe("generation_lag", "Generations by which this node is behind the store.", "item")
 	stateDesc    = describe("state", "1 for the state that the node is in.", "state")
-	lookDesc     = describe("last_look_timestamp_seconds", "When the node was last observed.")
+	observedDesc = describe("last_look_timestamp_seconds", "When the node was last observed.")
 	failuresDesc = describe("failures_total", "Steps that failed.")
 	restartsDesc = describe("restarts_total", "Restarts of the service that were attempted.")
 )
@@ -42,7 +42,8 @@ func (m *Metrics) observe(observation Observation) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.observation, m.at = observation, time.Now()
+	m.observation = observation
+	m.at = time.Now()
 }
 
 func (m *Metrics) restarted() {
@@ -80,9 +81,13 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 			out <- metric
 		}
 	}
-	gauge(lookDesc, m.at.Unix())
+	gauge(observedDesc, m.at.Unix())
 	for verdict := rollout.Settled; verdict <= rollout.Act; verdict++ {
-		gauge(stateDesc, map[bool]int64{true: 1}[verdict == m.observation.Verdict], verdict.String())
+		var value int64
+		if verdict == m.observation.Verdict {
+			value = 1
+		}
+		gauge(stateDesc, value, verdict.String())
 	}
 	for _, leaf := range m.observation.Report.Certificates {
 		gauge(expiryDesc, leaf.NotAfter.Unix(), leaf.Path, "leaf")

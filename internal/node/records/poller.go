@@ -33,8 +33,8 @@ type Poller struct {
 	failure error
 	readAt  time.Time
 	pause   time.Duration
-	// fruitless counts the readings in a row that brought nothing new.
-	fruitless int
+	// unchanged counts the early readings in a row that brought nothing new.
+	unchanged int
 }
 
 // Cluster returns the cluster's name.
@@ -63,28 +63,32 @@ func (p *Poller) read(ctx context.Context) {
 	hastened := p.pause < p.Interval*4/5
 	stored, err := p.Once(ctx, p.Kinds...)
 	recovered := p.failure != nil && err == nil
-	p.failure, p.readAt = err, time.Now()
+	p.failure = err
+	p.readAt = time.Now()
 	p.pause = time.Duration(float64(p.Interval) * (0.8 + 0.4*rand.Float64())) //nolint:gosec // jitter is no secret
 	if recovered {
-		p.fruitless = 0
+		p.unchanged = 0
 	} else if hastened {
-		p.fruitless++
+		p.unchanged++
 	}
 	if err != nil {
 		p.Hasten()
 		return
 	}
 	p.latest = &stored
-	if !maps.Equal(stored.Seen, p.Seen) {
-		if p.Seen, p.fruitless = stored.Seen, 0; p.Saw != nil {
-			p.failure = p.Saw(stored.Seen)
-		}
+	if maps.Equal(stored.Seen, p.Seen) {
+		return
+	}
+	p.Seen = stored.Seen
+	p.unchanged = 0
+	if p.Saw != nil {
+		p.failure = p.Saw(stored.Seen)
 	}
 }
 
 // Hasten brings the next reading forward, by less each time that this was in vain.
 func (p *Poller) Hasten() {
 	if p != nil {
-		p.pause = min(p.pause, soon<<min(p.fruitless, 20))
+		p.pause = min(p.pause, soon<<min(p.unchanged, 20))
 	}
 }

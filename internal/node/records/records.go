@@ -1,5 +1,5 @@
 // Package records reads a node's records: side by side, verified, never older
-// than what the node has seen, and with patience for a store that is away.
+// than what the node has seen, and waiting for a store that is away.
 package records
 
 import (
@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -58,7 +56,8 @@ func (f Fetcher) Await(ctx context.Context, kinds ...identity.Kind) (Records, er
 	return f.all(ctx, kinds, func(ctx context.Context, kind identity.Kind) (record identity.Record, err error) {
 		err = Retry(ctx, f.Log, fmt.Sprintf("secret %q", f.Ledger.Name(kind)), func() (bool, error) {
 			record, err = f.read(ctx, kind)
-			return errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrNotFound) || errors.Is(err, ErrStale), err
+			mayPass := errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrNotFound) || errors.Is(err, ErrStale)
+			return mayPass, err
 		})
 		return record, err
 	})
@@ -98,7 +97,8 @@ func (m *Records) add(record identity.Record) {
 	case *identity.Trust:
 		m.Trust = record
 	case *identity.CA:
-		m.CA, m.Trust = record, &record.Trust
+		m.CA = record
+		m.Trust = &record.Trust
 	case *identity.ServiceKeys:
 		m.ServiceKeys = record
 	case *identity.Certificate:
@@ -117,7 +117,9 @@ func (f Fetcher) read(ctx context.Context, kind identity.Kind) (identity.Record,
 	if err != nil {
 		return nil, err
 	}
-	switch seen, now := f.Seen[kind], record.Head(); {
+	seen := f.Seen[kind]
+	now := record.Head()
+	switch {
 	case seen.Lineage != "" && seen.Lineage != now.Lineage:
 		if !f.NewLineage {
 			return nil, fmt.Errorf("secret %q holds another identity (lineage %.40s) than the one this node was given (%s); restore the secret, or run `k3spki install --new-lineage` if it was made anew on purpose",
@@ -128,33 +130,4 @@ func (f Fetcher) read(ctx context.Context, kind identity.Kind) (identity.Record,
 			ErrStale, f.Ledger.Name(kind), now.Serial, seen.Serial)
 	}
 	return record, nil
-}
-
-// Retry calls try until it succeeds, fails for good, or ctx ends. It says what
-// it is waiting for, and why whenever that changes.
-func Retry(ctx context.Context, log *slog.Logger, what string, try func() (again bool, err error)) error {
-	var last error
-	for pause := 200 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
-		again, err := try()
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil && last != nil:
-			// The earlier error says more than a call that was cut short.
-		case ctx.Err() != nil:
-			last = err
-		case !again:
-			return err
-		default:
-			if last == nil || last.Error() != err.Error() {
-				log.Warn("waiting for "+what, "reason", err)
-			}
-			last = err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("gave up waiting for %s: %w", what, last)
-		case <-time.After(pause/2 + rand.N(pause)): //nolint:gosec // jitter is no secret
-		}
-	}
 }

@@ -33,41 +33,45 @@ func nextPair(have, want pair, retired string, now time.Time) (pair, move, error
 		return pair{}, stay, err
 	}
 	if held[0].Equal(wanted[0]) {
-		// Within a generation a bundle only shrinks. Adding nothing here means
-		// that a stale read of the store cannot undo a retirement.
-		kept := slices.DeleteFunc(wanted, func(c *x509.Certificate) bool { return !pki.Contains(held, c) })
-		if len(without(held, kept)) == 0 {
-			return have, stay, nil
-		}
-		next := pair{pki.EncodeCertificates(kept...), have.key}
-		return next, dropTrust, check(have, next, now)
+		return retire(have, held, wanted, now)
 	}
 
 	links, _ := pki.ParseCertificates(retired) // there are none before a retirement
 	next := want
-	if overlap := overlap(held, wanted, links, now); len(overlap) > len(wanted) {
-		next.bundle = pki.EncodeCertificates(overlap...)
+	if both := overlap(held, wanted, links, now); len(both) > len(wanted) {
+		next.bundle = pki.EncodeCertificates(both...)
 	}
 	refusal := check(have, next, now)
 	if refusal == nil {
 		refusal = acceptsLeaves(held, next, now)
 	}
-	switch {
-	case refusal != nil:
-	case acceptsLeaves(pki.Chain(held), next, now) != nil:
-		// Only a root that was added later vouches for it, and nodes may lack that.
-		return next, switchUnvouched, nil
-	default:
+	if refusal == nil {
+		if acceptsLeaves(pki.Chain(held), next, now) != nil {
+			// Only a root that was added later verifies it, and nodes may lack that.
+			return next, switchToNewRoot, nil
+		}
 		return next, switchSigner, nil
 	}
 
+	// The switch cannot be made yet, but may once the new root is trusted.
 	chain := pki.Chain(wanted)
 	root := chain[len(chain)-1]
 	if pki.Contains(held, root) {
 		return pair{}, stay, refusal
 	}
-	next = pair{pki.EncodeCertificates(append(held, root)...), have.key}
+	next = pair{bundle: pki.EncodeCertificates(append(held, root)...), key: have.key}
 	return next, addTrust, check(have, next, now)
+}
+
+// retire drops what held has beyond wanted. Within a generation a bundle only
+// shrinks, so a stale read of the store cannot undo a retirement.
+func retire(have pair, held, wanted certs, now time.Time) (pair, move, error) {
+	kept := slices.DeleteFunc(wanted, func(c *x509.Certificate) bool { return !pki.Contains(held, c) })
+	if len(without(held, kept)) == 0 {
+		return have, stay, nil
+	}
+	next := pair{bundle: pki.EncodeCertificates(kept...), key: have.key}
+	return next, dropTrust, check(have, next, now)
 }
 
 // overlap returns wanted together with what still trusts the certificates under
@@ -85,7 +89,7 @@ func overlap(held, wanted, links certs, now time.Time) certs {
 		extra = append(extra, without(path, slices.Concat(wanted, held))...)
 	}
 	all := slices.Concat(wanted, extra)
-	// OpenSSL takes the first match, so cross-certificates go before the roots.
+	// Cross-certificates go before the roots, as in the bundles that package identity makes.
 	isCross := func(c *x509.Certificate) bool {
 		return !pki.SelfIssued(c) && slices.ContainsFunc(slices.Concat(all, links), func(root *x509.Certificate) bool {
 			return pki.SelfIssued(root) && pki.SameKey(root.PublicKey, c.PublicKey)
@@ -107,7 +111,8 @@ func check(have, next pair, now time.Time) error {
 }
 
 // acceptsLeaves checks that a client which trusts held accepts what next signs.
-// rotate-ca does not, and a limit on the path length can come between the two.
+// A limit on the path length can prevent that, and identity.CheckCARotation,
+// which has the rules of rotate-ca, looks at the CA alone.
 func acceptsLeaves(held certs, next pair, now time.Time) error {
 	signer, err := pki.ParseCA(next.bundle, next.key)
 	if err != nil {

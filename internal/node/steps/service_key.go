@@ -12,11 +12,11 @@ import (
 // NextServiceKey returns the next step for the service keys alone. Its summary
 // is empty if there is none.
 func NextServiceKey(have pki.Secret, want *identity.ServiceKeys) (next pki.Secret, summary string, err error) {
-	next, m, err := nextServiceKey(have, want)
-	if err != nil || m == stay {
+	next, move, err := nextServiceKey(have, want)
+	if err != nil || move == stay {
 		return have, "", err
 	}
-	return next, m.describe("service keys"), nil
+	return next, move.describe("service keys"), nil
 }
 
 // nextServiceKey returns what service.key becomes next. A key signs only once
@@ -41,28 +41,36 @@ func nextServiceKey(have pki.Secret, want *identity.ServiceKeys) (pki.Secret, mo
 	if err != nil {
 		return pki.Secret{}, stay, err
 	}
+	generation := want.GenerationOf(signer.Public())
 	// A key of no generation may be a retired one, if any has been retired.
-	if g := want.GenerationOf(signer.Public()); g > want.Generation || g == 0 && want.RetireBefore == 1 {
+	neverStored := generation == 0 && want.RetireBefore == 1
+	if neverStored || generation > want.Generation {
 		return pki.Secret{}, stay, fmt.Errorf("%w: the signing key is not of generation %d or an earlier one", ErrOtherCluster, want.Generation)
 	}
 
 	surplus := keysWithout(held, wanted...)
-	m := switchSigner
+	nextSigns := pki.SameKey(signer.Public(), next.Public())
+	nextTrusted := len(keysWithout(held, next.Public())) < len(held)
 	switch {
-	case pki.SameKey(signer.Public(), next.Public()):
+	case nextSigns && len(surplus) == 0:
+		return have, stay, nil
+	case nextSigns:
 		// As with a bundle, nothing is added within a generation.
-		if len(surplus) == 0 {
-			return have, stay, nil
-		}
-		m, surplus, wanted = dropTrust, nil, keysWithout(wanted, keysWithout(wanted, held...)...)
-	case len(keysWithout([]crypto.PublicKey{next.Public()}, held...)) > 0:
-		m, next = addTrust, signer
+		notHeld := keysWithout(wanted, held...)
+		return serviceKeyStep(have, dropTrust, next, keysWithout(wanted, notHeld...))
+	case nextTrusted:
+		return serviceKeyStep(have, switchSigner, next, slices.Concat(wanted, surplus))
 	}
-	file, err := identity.ServiceKeyFile(next, keysWithout(slices.Concat(wanted, surplus), next.Public()))
-	if err == nil {
-		err = identity.CheckServiceKeyRotation(have, file)
+	return serviceKeyStep(have, addTrust, signer, slices.Concat(wanted, surplus))
+}
+
+// serviceKeyStep returns the file that follows have, if rotate-ca would take it.
+func serviceKeyStep(have pki.Secret, made move, signer crypto.Signer, trusted []crypto.PublicKey) (pki.Secret, move, error) {
+	file, err := identity.ServiceKeyFile(signer, keysWithout(trusted, signer.Public()))
+	if err != nil {
+		return pki.Secret{}, stay, err
 	}
-	return file, m, err
+	return file, made, identity.CheckServiceKeyRotation(have, file)
 }
 
 func keysWithout(all []crypto.PublicKey, drop ...crypto.PublicKey) []crypto.PublicKey {

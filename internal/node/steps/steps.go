@@ -19,7 +19,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// ErrOtherCluster marks material that the store has no history of.
+// ErrOtherCluster marks CAs or keys that the store has no history of.
 var ErrOtherCluster = errors.New("the store does not know what this cluster runs")
 
 // Set is the shared files that rotate-ca can replace.
@@ -65,65 +65,97 @@ type Step struct {
 	Summary          string
 }
 
-// move is what one file needs next. The values are in the order of their summaries.
+// move is what one file needs next.
 type move int
 
 const (
 	stay move = iota
 	addTrust
 	switchSigner
-	switchUnvouched
+	// switchToNewRoot is a switch to a root that the old one has not cross-signed.
+	switchToNewRoot
 	dropTrust
 )
 
-func (m move) gated() bool { return m >= switchUnvouched }
+func (m move) waitsForAllNodes() bool { return m == switchToNewRoot || m == dropTrust }
 
 func (m move) describe(what string) string {
-	return [...]string{"", "trust the new ", "switch to the new ", "switch to the new ", "retire the old "}[m] + what
+	switch m {
+	case addTrust:
+		return "trust the new " + what
+	case switchSigner, switchToNewRoot:
+		return "switch to the new " + what
+	case dropTrust:
+		return "retire the old " + what
+	case stay:
+	}
+	return ""
+}
+
+// change is the next move of one CA, or of the service keys.
+type change struct {
+	move  move
+	what  string
+	apply func(*Set)
 }
 
 // Next returns the next step from have towards the store, or nil if there is
 // none. Whatever cuts nobody off goes first.
 func Next(have Set, ca *identity.CA, keys *identity.ServiceKeys, now time.Time) (*Step, error) {
-	purposes := ca.Distribution.Purposes()
-	if certs, err := pki.ParseCertificates(have.Bundles[purposes[0]]); err == nil && ca.GenerationOf(certs[0]) == 0 {
-		return nil, fmt.Errorf("%w: cluster %q never had the CA %q", ErrOtherCluster, ca.Cluster, certs[0].Subject)
+	changes, err := nextChanges(have, ca, keys, now)
+	if err != nil {
+		return nil, err
 	}
-	type change struct {
-		move  move
-		what  string
-		apply func(*Set)
+	if step := combine(have, changes, false); step != nil {
+		return step, nil
+	}
+	return combine(have, changes, true), nil
+}
+
+func nextChanges(have Set, ca *identity.CA, keys *identity.ServiceKeys, now time.Time) ([]change, error) {
+	purposes := ca.Distribution.Purposes()
+	held, err := pki.ParseCertificates(have.Bundles[purposes[0]])
+	if err == nil && ca.GenerationOf(held[0]) == 0 {
+		return nil, fmt.Errorf("%w: cluster %q never had the CA %q", ErrOtherCluster, ca.Cluster, held[0].Subject)
 	}
 	spec := specs.Of(ca.Distribution)
 	var changes []change
 	for _, purpose := range purposes {
-		next, m, err := nextPair(pair{have.Bundles[purpose], have.Keys[purpose]}, pair{ca.Bundles[purpose], ca.Keys[purpose]}, ca.Retired[purpose], now)
+		from := pair{bundle: have.Bundles[purpose], key: have.Keys[purpose]}
+		to := pair{bundle: ca.Bundles[purpose], key: ca.Keys[purpose]}
+		next, move, err := nextPair(from, to, ca.Retired[purpose], now)
 		if err != nil {
 			return nil, fmt.Errorf("the %s CA, tls/%s: %w", purpose, spec.CAFiles[purpose].Certificate, err)
 		}
-		changes = append(changes, change{m, "CAs", func(s *Set) { s.Bundles[purpose], s.Keys[purpose] = next.bundle, next.key }})
+		changes = append(changes, change{move: move, what: "CAs", apply: func(set *Set) {
+			set.Bundles[purpose] = next.bundle
+			set.Keys[purpose] = next.key
+		}})
 	}
-	file, m, err := nextServiceKey(have.ServiceKey, keys)
+	file, move, err := nextServiceKey(have.ServiceKey, keys)
 	if err != nil {
 		return nil, fmt.Errorf("tls/%s: %w", spec.SigningKeyFile, err)
 	}
-	changes = append(changes, change{m, "service keys", func(s *Set) { s.ServiceKey = file }})
+	return append(changes, change{move: move, what: "service keys", apply: func(set *Set) { set.ServiceKey = file }}), nil
+}
 
-	for _, gated := range []bool{false, true} {
-		step := Step{Set: Set{maps.Clone(have.Bundles), maps.Clone(have.Keys), have.ServiceKey}, WaitsForAllNodes: gated}
-		var summary []string
-		for _, c := range changes {
-			if c.move == stay || c.move.gated() != gated {
-				continue
-			}
-			c.apply(&step.Set)
-			if text := c.move.describe(c.what); !slices.Contains(summary, text) {
-				summary = append(summary, text)
-			}
+// combine makes one step of the changes that wait for all nodes, or of those
+// that do not. It returns nil if there are none.
+func combine(have Set, changes []change, waitsForAllNodes bool) *Step {
+	next := Set{Bundles: maps.Clone(have.Bundles), Keys: maps.Clone(have.Keys), ServiceKey: have.ServiceKey}
+	var summaries []string
+	for _, change := range changes {
+		if change.move == stay || change.move.waitsForAllNodes() != waitsForAllNodes {
+			continue
 		}
-		if step.Summary = strings.Join(summary, " and "); step.Summary != "" {
-			return &step, nil
+		change.apply(&next)
+		summary := change.move.describe(change.what)
+		if !slices.Contains(summaries, summary) {
+			summaries = append(summaries, summary)
 		}
 	}
-	return nil, nil
+	if len(summaries) == 0 {
+		return nil
+	}
+	return &Step{Set: next, WaitsForAllNodes: waitsForAllNodes, Summary: strings.Join(summaries, " and ")}
 }

@@ -82,18 +82,26 @@ func Encode[T any](value T, previous string) ([]byte, error) {
 // depth. known is what is left of stored once this release has decoded it.
 func keepUnknown(next, stored, known object) {
 	for name, storedValue := range stored {
-		knownValue, isKnown := known[name]
-		nextValue, isWritten := next[name]
-		if !isKnown && !isWritten {
+		if !hasField(known, name) && !hasField(next, name) {
 			next[name] = storedValue
 			continue
 		}
-		if nextObject, nested := nextValue.(object); nested {
+		if nextObject, nested := next[name].(object); nested {
 			storedObject, _ := storedValue.(object)
-			knownObject, _ := knownValue.(object)
+			knownObject, _ := known[name].(object)
 			keepUnknown(nextObject, storedObject, knownObject)
 		}
 	}
+}
+
+// hasField ignores case, as package json does when it decodes.
+func hasField(fields object, name string) bool {
+	for field := range fields {
+		if strings.EqualFold(field, name) {
+			return true
+		}
+	}
+	return false
 }
 
 func objectOf(value any) (object, error) {

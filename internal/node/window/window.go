@@ -35,33 +35,20 @@ func parse(fields []string) (Window, error) {
 	w := Window{text: strings.Join(fields, " "), zone: time.Local}
 	days := "mon-sun"
 	if !strings.Contains(fields[0], ":") {
-		days, fields = fields[0], fields[1:]
+		days = fields[0]
+		fields = fields[1:]
 	}
 	if len(fields) < 1 || len(fields) > 2 {
 		return w, errors.New("it needs one span of time")
 	}
-	for span := range strings.SplitSeq(strings.ToLower(days), ",") {
-		from, to, ranged := strings.Cut(span, "-")
-		if !ranged {
-			to = from
-		}
-		first, last := weekday(from), weekday(to)
-		if first < 0 || last < 0 {
-			return w, fmt.Errorf("%.20q is not a day or a range of days", span)
-		}
-		for day := range (last-first+7)%7 + 1 {
-			w.days[(first+day)%7] = true
-		}
+	var err error
+	if w.days, err = parseDays(days); err != nil {
+		return w, err
 	}
-	from, to, _ := strings.Cut(strings.Replace(fields[0], "-24:00", "-00:00", 1), "-")
-	var errs [2]error
-	w.start, errs[0] = time.Parse("15:04", from)
-	w.end, errs[1] = time.Parse("15:04", to)
-	if errors.Join(errs[:]...) != nil {
-		return w, fmt.Errorf("%.20q is not a span of time", fields[0])
+	if w.start, w.end, err = parseSpan(fields[0]); err != nil {
+		return w, err
 	}
 	if len(fields) == 2 {
-		var err error
 		if w.zone, err = time.LoadLocation(fields[1]); err != nil {
 			return w, fmt.Errorf("this machine does not know the time zone %.40q", fields[1])
 		}
@@ -69,6 +56,38 @@ func parse(fields []string) (Window, error) {
 	return w, nil
 }
 
+// parseDays reads days and ranges of days, such as "Mon-Thu,Sat".
+func parseDays(text string) (days [7]bool, err error) {
+	for item := range strings.SplitSeq(strings.ToLower(text), ",") {
+		from, to, isRange := strings.Cut(item, "-")
+		if !isRange {
+			to = from
+		}
+		first := weekday(from)
+		last := weekday(to)
+		if first < 0 || last < 0 {
+			return days, fmt.Errorf("%.20q is not a day or a range of days", item)
+		}
+		count := (last-first+7)%7 + 1 // a range may run over the end of the week
+		for offset := range count {
+			days[(first+offset)%7] = true
+		}
+	}
+	return days, nil
+}
+
+// parseSpan reads "HH:MM-HH:MM".
+func parseSpan(text string) (start, end time.Time, err error) {
+	from, to, _ := strings.Cut(strings.Replace(text, "-24:00", "-00:00", 1), "-")
+	start, startErr := time.Parse("15:04", from)
+	end, endErr := time.Parse("15:04", to)
+	if startErr != nil || endErr != nil {
+		return start, end, fmt.Errorf("%.20q is not a span of time", text)
+	}
+	return start, end, nil
+}
+
+// weekday returns a day's number, or -1.
 func weekday(name string) int {
 	return slices.IndexFunc([]time.Weekday{0, 1, 2, 3, 4, 5, 6}, func(day time.Weekday) bool {
 		full := strings.ToLower(day.String())
@@ -83,22 +102,24 @@ func (w Window) Next(now time.Time) time.Time {
 	if w.text == "" {
 		return time.Time{}
 	}
-	year, month, day := now.In(w.zone).Date()
+	year, month, today := now.In(w.zone).Date()
 	at := func(day int, clock time.Time) time.Time {
 		return time.Date(year, month, day, clock.Hour(), clock.Minute(), 0, 0, w.zone)
 	}
 	// Yesterday's span may reach into today.
-	for day--; ; day++ {
-		start, end := at(day, w.start), at(day, w.end)
+	for day := today - 1; ; day++ {
+		start := at(day, w.start)
+		end := at(day, w.end)
 		if !w.end.After(w.start) {
 			end = at(day+1, w.end)
 		}
-		switch {
-		case !w.days[time.Date(year, month, day, 12, 0, 0, 0, time.UTC).Weekday()] || !now.Before(end):
-		case now.Before(start):
-			return start
-		default:
-			return time.Time{}
+		opensThatDay := w.days[time.Date(year, month, day, 12, 0, 0, 0, time.UTC).Weekday()]
+		if !opensThatDay || !now.Before(end) {
+			continue
 		}
+		if now.Before(start) {
+			return start
+		}
+		return time.Time{}
 	}
 }
