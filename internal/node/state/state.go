@@ -68,7 +68,7 @@ func Read(h host.Host, name string, into any) error {
 	err = versioned.Decode(text, into)
 	switch {
 	case errors.Is(err, versioned.ErrNewer):
-		return fmt.Errorf("%s %w", h.Path(name), err)
+		return fmt.Errorf("%s %w; upgrade k3spki on this node", h.Path(name), err)
 	case err != nil:
 		return damagedError{path: h.Path(name), cause: err}
 	}

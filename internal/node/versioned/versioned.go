@@ -22,7 +22,7 @@ import (
 const Format = 1
 
 // ErrNewer means that a later release wrote the document.
-var ErrNewer = errors.New("upgrade k3spki on this node")
+var ErrNewer = errors.New("a newer format than this release reads")
 
 // Writer says what the program that last wrote a document supports.
 type Writer struct {
@@ -44,7 +44,7 @@ func Decode(text string, into any) error {
 	}
 	err := json.Unmarshal(data, into)
 	if header.Format > Format {
-		return fmt.Errorf("has format %d, and this release reads format %d; %w", header.Format, Format, ErrNewer)
+		return fmt.Errorf("has %w (%d, not %d)", ErrNewer, header.Format, Format)
 	}
 	return err
 }

@@ -51,7 +51,7 @@ func TestEncodeKeepsWhatItDoesNotKnow(t *testing.T) {
 func TestANewerFormatIsReadInPartAndNeverReplaced(t *testing.T) {
 	const newer = `{"format": 2, "name": "a", "round": "has another type now"}`
 	var read document
-	if err := Decode(newer, &read); !errors.Is(err, ErrNewer) || !strings.Contains(err.Error(), "format 2") || read.Name != "a" {
+	if err := Decode(newer, &read); !errors.Is(err, ErrNewer) || !strings.Contains(err.Error(), "(2, not 1)") || read.Name != "a" {
 		t.Errorf("read %+v: %v", read, err)
 	}
 	if data, err := Encode(document{}, newer); !errors.Is(err, ErrNewer) {
