@@ -20,7 +20,8 @@ func (c Config) BindAddress() string {
 // localHost is the address at which the node reaches its own listeners.
 func (c Config) localHost() string { return cmp.Or(c.BindAddress(), "127.0.0.1") }
 
-// APIPort is the port of the Kubernetes API.
+// APIPort is the port of the Kubernetes API. RKE2 fixes it, and its supervisor's
+// port too. See Set in rancher/rke2, pkg/cli/defaults/defaults.go.
 func (c Config) APIPort() string {
 	if c.Distribution == identity.RKE2 {
 		return "6443"

@@ -38,7 +38,8 @@ func program(d identity.Distribution) string {
 	return "k3s"
 }
 
-// Service is the name of the systemd unit or OpenRC service.
+// Service is the name of the systemd unit or OpenRC service. k3os names its own in
+// ApplyK3S: see rancher/k3os, pkg/cc/funcs.go.
 func (l Layout) Service(server bool) string {
 	switch {
 	case l.Distribution == identity.K3os:
@@ -69,7 +70,7 @@ func (l Layout) CA(purpose identity.Purpose) string { return l.TLS(CAFiles[purpo
 func (l Layout) DropIn() string { return l.ConfigFile + ".d/90-k3spki.yaml" }
 
 // persistent returns the place for a file that must outlast a reboot, which on k3os
-// nothing in /etc does.
+// nothing in /etc does. See "File System Structure" in rancher/k3os, README.md.
 func (l Layout) persistent(name string) string {
 	if l.Distribution == identity.K3os {
 		return path.Join("/var/lib/k3spki", name)
@@ -86,19 +87,22 @@ func (l Layout) DropInCopy() string {
 }
 
 // TokenFile holds the token that this node joins with. It is not the server
-// directory's own token file, which k3s overwrites at each start.
+// directory's own token file, which k3s overwrites at each start. See printTokens in
+// k3s-io/k3s, pkg/server/server.go.
 func (l Layout) TokenFile() string { return l.persistent("token") }
 
 // AgentTokenFile holds the password that a server accepts from agents.
 func (l Layout) AgentTokenFile() string { return l.persistent("agent-token") }
 
 // ServerHasRun reports whether a server has started here. From then on the
-// datastore is the authority, and a bootstrap file that differs from it stops k3s.
+// datastore is the authority, and a newer file that differs from it stops k3s. See
+// ReconcileBootstrapData in k3s-io/k3s, pkg/cluster/bootstrap.go.
 func (l Layout) ServerHasRun(disk distro.Disk) bool {
 	return slices.ContainsFunc([]string{"db", "token", "cred/passwd"}, func(name string) bool { return disk.Exists(l.Server(name)) })
 }
 
-// ResetFlag is the file that --cluster-reset leaves, and the next start removes.
+// ResetFlag is the file that --cluster-reset leaves, and the next start removes. See
+// ResetFile in k3s-io/k3s, pkg/etcd/etcd.go.
 func (l Layout) ResetFlag() string { return l.Server("db/reset-flag") }
 
 // AgentHasJoined reports whether this node's kubelet was ever given a certificate.

@@ -5,10 +5,13 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
-// ListenerTrigger is the file whose presence at a start renews the listener's certificate.
+// ListenerTrigger is the file whose presence at a start renews the listener's
+// certificate. See newListener in k3s-io/k3s, pkg/cluster/https.go.
 func (l Layout) ListenerTrigger() string { return l.TLS("dynamic-cert-regenerate") }
 
-// StartMark is a file that every start rewrites, and nothing else does.
+// StartMark is a file that every start rewrites, and nothing else does. See
+// createServerSigningCertKey in k3s-io/k3s, pkg/daemons/control/deps/deps.go, and for
+// an agent, get in pkg/agent/config/config.go.
 func (l Layout) StartMark(disk distro.Disk, server bool) string {
 	if !server {
 		return l.Agent("client-kubelet.crt")
@@ -22,7 +25,8 @@ func (l Layout) StartMark(disk distro.Disk, server bool) string {
 }
 
 // Leaves lists the certificates that a start can renew. It is a fixed list, as
-// no restart renews any other file that lies in these directories.
+// no restart renews any other file that lies in these directories. See genCerts in
+// k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 func (c Config) Leaves(server bool) []distro.Leaf {
 	switch {
 	case !server:
@@ -42,7 +46,8 @@ func (c Config) serverLeaves() []distro.Leaf {
 	}
 	apiServer := c.signedAtStart("serving-kube-apiserver", identity.PurposeServer)
 	if c.Distribution == identity.RKE2 && !c.Is("disable-apiserver") {
-		// The old static pod outlives the service, and with it the old certificate.
+		// The old static pod outlives the service, and with it the old certificate. See
+		// reconcileStaticPods in rancher/rke2, pkg/executor/staticpod/spw.go.
 		apiServer.Address = c.APIAddress()
 		apiServer.Cached = true
 	}
@@ -53,7 +58,8 @@ func (c Config) serverLeaves() []distro.Leaf {
 		listener,
 		apiServer,
 		// Before May 2025 Rancher has these two components sign their own, so no CA
-		// is named. Where k3s signs them, it does so again by itself under a new CA.
+		// is named. Where k3s signs them, it does so again by itself under a new CA. See
+		// fieldsChanged in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 		c.madeAtStart("kube-scheduler/kube-scheduler"),
 		c.madeAtStart("kube-controller-manager/kube-controller-manager"),
 		c.signedAtStart("client-admin", identity.PurposeClient),
@@ -62,7 +68,8 @@ func (c Config) serverLeaves() []distro.Leaf {
 		c.signedAtStart("client-scheduler", identity.PurposeClient),
 		c.signedAtStart("client-kube-apiserver", identity.PurposeClient),
 		c.signedAtStart("client-"+c.Program()+"-cloud-controller", identity.PurposeClient),
-		// Since 2025 these two are signed on request, and the files are leftovers.
+		// Since 2025 these two are signed on request, and the files are leftovers. See
+		// ClientKubeProxyCert in k3s-io/k3s, pkg/server/handlers/handlers.go.
 		optional(c.signedAtStart("client-kube-proxy", identity.PurposeClient)),
 		optional(c.signedAtStart("client-"+c.Program()+"-controller", identity.PurposeClient)),
 		c.signedAtStart("client-auth-proxy", identity.PurposeRequestHeader),
@@ -72,7 +79,9 @@ func (c Config) serverLeaves() []distro.Leaf {
 	}
 }
 
-// madeAtStart is a pair of files in the tls directory that a start makes anew if they are missing.
+// madeAtStart is a pair of files in the tls directory that a start makes anew if they
+// are missing. See createClientCertKey in k3s-io/k3s,
+// pkg/daemons/control/deps/deps.go.
 func (c Config) madeAtStart(name string) distro.Leaf {
 	certificate := c.TLS(name + ".crt")
 	return distro.Leaf{Path: certificate, Remove: []string{certificate, c.TLS(name + ".key")}}
@@ -90,7 +99,8 @@ func optional(leaf distro.Leaf) distro.Leaf {
 	return leaf
 }
 
-// agentLeaves are those that every start gets anew from a server.
+// agentLeaves are those that every start gets anew from a server. See get in
+// k3s-io/k3s, pkg/agent/config/config.go.
 func (c Config) agentLeaves() []distro.Leaf {
 	clientCA := c.Agent("client-ca.crt")
 	return []distro.Leaf{

@@ -10,7 +10,8 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// Passwords are a cluster's join passwords. Agent is empty where agents use the server's.
+// Passwords are a cluster's join passwords. Agent is empty where agents use the
+// server's. See getNodePass in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 type Passwords struct{ Server, Agent pki.Secret }
 
 // Passwords returns those that a server's own files hold: cred/passwd, or
@@ -50,7 +51,8 @@ func (l Layout) tokenFilePasswords(disk distro.Disk) (Passwords, error) {
 }
 
 // Overlay returns p with the passwords in the text of a cred/passwd laid over it.
-// Each row of that file starts with a password and its user.
+// Each row of that file starts with a password and its user. See Read in k3s-io/k3s,
+// pkg/passwd/passwd.go.
 func (p Passwords) Overlay(passwd pki.Secret) (Passwords, error) {
 	reader := csv.NewReader(strings.NewReader(strings.TrimPrefix(passwd.Reveal(), "\ufeff")))
 	reader.FieldsPerRecord = -1

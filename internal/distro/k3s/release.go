@@ -29,8 +29,13 @@ func (r Release) String() string { return fmt.Sprintf("v1.%d.%d", r.minor, r.pat
 type fix []Release
 
 var (
-	tokenRotation      = fix{{minor: 25, patch: 15}, {minor: 26, patch: 10}, {minor: 27, patch: 7}, {minor: 28, patch: 3}}
-	soundRotateCA      = fix{{minor: 28, patch: 15}, {minor: 29, patch: 10}, {minor: 30, patch: 6}, {minor: 31, patch: 2}}
+	// tokenRotation added tokenRotate in k3s-io/k3s, pkg/server/handlers/token.go.
+	tokenRotation = fix{{minor: 25, patch: 15}, {minor: 26, patch: 10}, {minor: 27, patch: 7}, {minor: 28, patch: 3}}
+	// soundRotateCA fills in from the disk what a call leaves out. See
+	// defaultBootstrap in k3s-io/k3s, pkg/server/handlers/cert.go.
+	soundRotateCA = fix{{minor: 28, patch: 15}, {minor: 29, patch: 10}, {minor: 30, patch: 6}, {minor: 31, patch: 2}}
+	// bootstrapFromStore gives a peer the datastore's files, not the disk's. See
+	// serveBootstrap in k3s-io/k3s, pkg/cluster/bootstrap.go.
 	bootstrapFromStore = fix{{minor: 29, patch: 15}, {minor: 30, patch: 11}, {minor: 31, patch: 7}, {minor: 32, patch: 3}}
 )
 

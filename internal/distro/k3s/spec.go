@@ -7,7 +7,8 @@ import (
 
 const tlsDir = "server/tls"
 
-// CAFiles names the files of the five CAs, relative to the tls directory.
+// CAFiles names the files of the five CAs, relative to the tls directory. See
+// CreateRuntimeCertFiles in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 var CAFiles = map[identity.Purpose]distro.Pair{
 	identity.PurposeServer:        distro.PairNamed("server-ca"),
 	identity.PurposeClient:        distro.PairNamed("client-ca"),

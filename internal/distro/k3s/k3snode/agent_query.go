@@ -56,7 +56,8 @@ func queryAsAgent(ctx context.Context, config k3s.Config, url string, roots *x50
 var errNoServer = errors.New("no server is configured")
 
 // serverURLs returns the URLs through which the agent reaches the servers. The
-// one that it joined through may be long gone, so its balancer's list counts too.
+// one that it joined through may be long gone, so its balancer's list counts too. See
+// LoadBalancer in k3s-io/k3s, pkg/agent/loadbalancer/loadbalancer.go.
 func (m *Machine) serverURLs() []string {
 	var urls []string
 	if url, err := distro.ParseServerURL(m.config.Get("server")); err == nil {

@@ -26,7 +26,8 @@ func setOf(files supervisor.Files) steps.Set {
 }
 
 // changedFiles returns the files in which next differs from current. rotate-ca
-// checks whatever it is sent, and refuses even an unchanged CA of a single certificate.
+// checks whatever it is sent, and refuses even an unchanged CA of a single
+// certificate. See validateCA in k3s-io/k3s, pkg/server/handlers/cert.go.
 func changedFiles(current, next steps.Set) supervisor.Files {
 	files := supervisor.Files{}
 	for purpose, bundle := range next.Bundles {

@@ -86,7 +86,8 @@ func (i installer) checkCandidate(config k3s.Config, stored records.Records) err
 }
 
 // foundingSettings are the flags with which a server creates the datastore.
-// RKE2 does so whenever it is given no server.
+// RKE2 does so whenever it is given no server. See Set in rancher/rke2,
+// pkg/cli/defaults/defaults.go.
 func foundingSettings(d identity.Distribution) k3s.DropInSettings {
 	if d == identity.RKE2 {
 		return nil

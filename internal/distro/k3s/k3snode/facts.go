@@ -64,7 +64,8 @@ func (m *Machine) withServerFacts(facts syncer.Facts) syncer.Facts {
 		Key:         config.TLS("client-admin.key"),
 	}
 	// A passwd that k3s rewrote from its configuration stops the next start. A
-	// missing one is taken from the datastore.
+	// missing one is taken from the datastore. See isNewerFile in k3s-io/k3s,
+	// pkg/cluster/bootstrap.go.
 	facts.Aside = []string{config.Server(supervisor.Passwd)}
 	return facts
 }
@@ -81,7 +82,8 @@ func (m *Machine) serverAPIs() []string {
 	return urls
 }
 
-// defaultAddress finds a node's address as k3s does, from the routing table.
+// defaultAddress finds a node's address as k3s does, from the routing table. See
+// GetHostnameAndIPs in k3s-io/k3s, pkg/util/net.go.
 var defaultAddress = utilnet.ChooseHostInterface
 
 // publishedAddress returns the host and API port at which other servers reach
@@ -97,7 +99,8 @@ func (m *Machine) publishedAddress() string {
 	return net.JoinHostPort(address, m.config.APIPort())
 }
 
-// advertisedIP returns the address that the server gives as its own, or "".
+// advertisedIP returns the address that the server gives as its own, or "". See run in
+// k3s-io/k3s, pkg/cli/server/server.go.
 func (m *Machine) advertisedIP() string {
 	configured := cmp.Or(m.config.Get("advertise-address"), m.config.Get("node-ip"))
 	if first, _, _ := strings.Cut(configured, ","); first != "" {

@@ -27,7 +27,8 @@ type foundingServer struct {
 
 func (s foundingServer) Service() string { return s.config.Service(true) }
 
-// TokenFile is named in the drop-in, and k3s does not go on without it.
+// TokenFile is named in the drop-in, and k3s does not go on without it. See ReadFile
+// in k3s-io/k3s, pkg/util/file.go.
 func (s foundingServer) TokenFile() string { return s.config.TokenFile() }
 
 func (s foundingServer) HasDatastore() bool {
@@ -35,7 +36,8 @@ func (s foundingServer) HasDatastore() bool {
 }
 
 func (s foundingServer) Made() (dataDir string, paths []string) {
-	// RKE2 runs etcd and the API server from these manifests.
+	// RKE2 runs etcd and the API server from these manifests. See PodManifestsDir in
+	// rancher/rke2, pkg/executor/staticpod/spw.go.
 	paths = []string{s.config.Agent("pod-manifests")}
 	for _, name := range []string{"db", "cred", "tls", "agent-token", "node-token", "token"} {
 		paths = append(paths, s.config.Server(name))

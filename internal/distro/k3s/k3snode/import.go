@@ -37,7 +37,8 @@ func importServiceKeys(in node.Import) (identity.Primary, error) {
 }
 
 // kubeletKey gives nothing for a key that is missing or unreadable. The cluster
-// does not share these keys, so such a one is simply made anew.
+// does not share these keys, so such a one is simply made anew. See
+// ControlRuntimeBootstrap in k3s-io/k3s, pkg/daemons/config/types.go.
 func kubeletKey(in node.Import, name string) pki.Secret {
 	text, _ := in.Host.Read(in.TLS(name))
 	if _, err := pki.ParseKey(pki.NewSecret(text)); err != nil {

@@ -18,7 +18,8 @@ func (i installer) joinsByURL(config k3s.Config) bool {
 }
 
 // hasJoined reports whether the node can start without being let in. A server
-// that was turned away halfway has run, but has not joined.
+// that was turned away halfway has run, but has not joined. See IsInitialized in
+// k3s-io/k3s, pkg/etcd/etcd.go.
 func (i installer) hasJoined(config k3s.Config) bool {
 	if i.IsServer() && embedsEtcd(config) {
 		return i.Host.Exists(config.Server("db/etcd/member/wal"))

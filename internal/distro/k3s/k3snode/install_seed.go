@@ -64,7 +64,8 @@ func (i installer) checkSameCluster(file string, trust *identity.Trust) error {
 }
 
 // overlaySeeds gives seeds the content that the cluster has. A joining server
-// checks its peer against the CA on its own disk.
+// checks its peer against the CA on its own disk. See shouldBootstrapLoad in
+// k3s-io/k3s, pkg/cluster/bootstrap.go.
 func overlaySeeds(seeds []host.File, layout k3s.Layout, bootstrap supervisor.Files) {
 	for n, seed := range seeds {
 		name := strings.TrimPrefix(seed.Path, layout.Server("")+"/")

@@ -59,7 +59,8 @@ func (i installer) newServerTokens(config k3s.Config, stored records.Records) (T
 	if err != nil {
 		return Tokens{}, err
 	}
-	// k3s makes cred before it reads the datastore, and fills it only afterwards.
+	// k3s makes cred before it reads the datastore, and fills it only afterwards. See
+	// prepare in k3s-io/k3s, pkg/daemons/control/server.go.
 	wasRefused := !i.joinsByURL(config) && i.Host.Exists(config.Server("cred"))
 	if !wasRefused {
 		return tokens, nil

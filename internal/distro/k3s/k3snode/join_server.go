@@ -21,7 +21,8 @@ import (
 
 // asServer returns a server's tokens. It fails while the servers differ or the
 // datastore is ahead of them: a server that is let in with the old password
-// fails later, as an etcd member.
+// fails later, as an etcd member. See tokenRotate in k3s-io/k3s,
+// pkg/server/handlers/token.go.
 func (j joiner) asServer(ctx context.Context) (joinSettings, error) {
 	roots, err := j.roots(ctx)
 	if err != nil {

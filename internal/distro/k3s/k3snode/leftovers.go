@@ -33,7 +33,8 @@ func (d Driver) Leftovers(disk distro.Disk) image.Signs {
 			regexp.MustCompile(`^/(etc/rancher|var/lib/rancher/k3os)/|^/k3os/system/config\.yaml$`),
 			regexp.MustCompile(`/((server|client|request-header|peer)-ca|service\.current)\.key$`),
 		},
-		// These find an item of k3os's k3s_args, whose value may be on the next line.
+		// These find an item of k3os's k3s_args, whose value may be on the next line. See
+		// "Sample config.yaml" in rancher/k3os, README.md.
 		Content: []image.Sign{
 			image.PasswordIn(`(?m)^[^#\n]*--datastore-endpoint["']?(\s*\n)?.*`),
 			image.Pattern("S3 credential", `(?m)^[^#\n]*--etcd-s3-(secret-key|session-token)["'=,\s-]+[\w+/]`),

@@ -59,7 +59,8 @@ func (m *Machine) localClient() *supervisor.Client {
 	return supervisor.New(m.config.Program(), "https://"+m.config.SupervisorAddress(), m.serverRoots())
 }
 
-// listenerTrigger has the next start renew the listener's certificate. Nothing else does, not even a new CA.
+// listenerTrigger has the next start renew the listener's certificate. Nothing else
+// does, not even a new CA. See newListener in k3s-io/k3s, pkg/cluster/https.go.
 func (m *Machine) listenerTrigger() host.File {
 	return host.File{Path: m.config.ListenerTrigger(), Mode: 0o600}
 }

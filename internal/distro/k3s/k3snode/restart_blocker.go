@@ -9,7 +9,8 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// restartBlocker says why this server would not start again, or returns "".
+// restartBlocker says why this server would not start again, or returns "". See
+// ReconcileBootstrapData in k3s-io/k3s, pkg/cluster/bootstrap.go.
 func (o *serverObservation) restartBlocker(answers serverAnswers) string {
 	started, err := o.host.Stat(o.config.StartMark(o.host.Disk, true))
 	if err != nil || o.view.Health == rollout.Down {
@@ -48,7 +49,8 @@ func (o *serverObservation) startedWithAnother(name string, answers serverAnswer
 	return o.signedNoLeaf(o.config.Server(name))
 }
 
-// signsWithAnotherKey compares service.key with the signing key that the last start took from it.
+// signsWithAnotherKey compares service.key with the signing key that the last start
+// took from it. See genServiceAccount in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 func (o *serverObservation) signsWithAnotherKey() bool {
 	text, _ := o.host.Read(o.config.TLS("service.current.key"))
 	signing, err := pki.ParseKey(pki.NewSecret(text))
@@ -60,7 +62,8 @@ func (o *serverObservation) signsWithAnotherKey() bool {
 }
 
 // signedNoLeaf reports whether a CA file has leaves, and all are from another CA.
-// A start signs them anew, except the listener's and those that it no longer uses.
+// A start signs them anew, except the listener's and those that it no longer uses. See
+// createClientCertKey in k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 func (o *serverObservation) signedNoLeaf(caFile string) bool {
 	hasLeaves := false
 	for _, expected := range o.config.Leaves(true) {

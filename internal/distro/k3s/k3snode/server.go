@@ -47,7 +47,8 @@ func (o *serverObservation) observe(ctx context.Context, kubeletVersion string) 
 		Trust:      onDisk.Trust(),
 		CAHash:     hash,
 		Configured: o.generationsOf(tokens),
-		// The state file holds a hash of the encryption keys, which k3s publishes too.
+		// The state file holds a hash of the encryption keys, which k3s publishes too. See
+		// WriteEncryptionHashAnnotation in k3s-io/k3s, pkg/secretsencrypt/config.go.
 		OtherDigest: steps.Digest(o.disk[supervisor.EncryptionState].Reveal()),
 	}
 	findings := syncer.Findings{

@@ -40,7 +40,8 @@ func queryServer(ctx context.Context, client *supervisor.Client, serverPasswords
 }
 
 // queryDatastore adds the bootstrap data. Call it only where the datastore may be
-// embedded etcd: elsewhere k3s logs an error, and old releases lack the route.
+// embedded etcd: elsewhere k3s logs an error, and old releases lack the route. See
+// Bootstrap in k3s-io/k3s, pkg/server/handlers/handlers.go.
 func (a *serverAnswers) queryDatastore(ctx context.Context, client *supervisor.Client) error {
 	if a.Server.IsZero() {
 		return nil

@@ -54,7 +54,8 @@ func (m *Machine) planStart(ctx context.Context, stored records.Records, tokens 
 		return plan, nil
 	}
 
-	// The second file must stay: were cred left empty, k3s would make new CAs.
+	// The second file must stay: were cred left empty, k3s would make new CAs. See
+	// certDirsExist in k3s-io/k3s, pkg/cluster/bootstrap.go.
 	passwd := m.config.Server(supervisor.Passwd)
 	if m.host.Exists(passwd) && m.host.Exists(m.config.Server(supervisor.IPSecKey)) {
 		plan.remove = []string{passwd}
@@ -159,7 +160,8 @@ func (m *Machine) readRecordFromPeers(ctx context.Context, journal state.Journal
 }
 
 // peerCAHash returns the hash of the CA at the join address, or "". A server
-// whose token has another hash cannot get the bootstrap data from that peer.
+// whose token has another hash cannot get the bootstrap data from that peer. See
+// shouldBootstrapLoad in k3s-io/k3s, pkg/cluster/bootstrap.go.
 func (m *Machine) peerCAHash(ctx context.Context) string {
 	url, err := distro.ParseServerURL(m.config.Get("server"))
 	if err != nil {

@@ -19,7 +19,8 @@ func (o *serverObservation) submit(ctx context.Context, round rollout.Round) err
 		}
 		return client.RotateToken(ctx, o.password, next)
 	case rollout.AgentToken:
-		// With nothing to replace, the server saves its own cred/passwd.
+		// With nothing to replace, the server saves its own cred/passwd. See defaultBootstrap
+		// in k3s-io/k3s, pkg/server/handlers/cert.go.
 		return client.RotateCA(ctx, o.password, nil, time.Time{})
 	default:
 		return client.RotateCA(ctx, o.password, o.next, o.nextTimestamp())
@@ -28,7 +29,8 @@ func (o *serverObservation) submit(ctx context.Context, round rollout.Round) err
 
 // nextTimestamp is the time to store with the next step's files. Every server's
 // files bear the time of the last change, which a clock that ran ahead may have
-// put in the future. The new time must not be earlier than that.
+// put in the future. The new time must not be earlier than that. See isNewerFile in
+// k3s-io/k3s, pkg/cluster/bootstrap.go.
 func (o *serverObservation) nextTimestamp() time.Time {
 	latest := time.Now()
 	for name := range o.next {

@@ -10,7 +10,8 @@ import (
 // Files is bootstrap data, by path below the server directory.
 type Files map[string]pki.Secret
 
-// Paths of the bootstrap files that rotate-ca cannot replace.
+// Paths of the bootstrap files that rotate-ca cannot replace. See defaultBootstrap in
+// k3s-io/k3s, pkg/server/handlers/cert.go.
 const (
 	Passwd           = "cred/passwd"
 	IPSecKey         = "cred/ipsec.psk"
@@ -18,7 +19,8 @@ const (
 	EncryptionState  = "cred/encryption-state.json"
 )
 
-// jsonKeys has each file's key in the JSON that servers exchange.
+// jsonKeys has each file's key in the JSON that servers exchange. See
+// ControlRuntimeBootstrap in k3s-io/k3s, pkg/daemons/config/types.go.
 var jsonKeys = map[string]string{
 	"tls/server-ca.crt":         "ServerCA",
 	"tls/server-ca.key":         "ServerCAKey",
@@ -52,7 +54,8 @@ func ReadFiles(read func(path string) (string, error)) (Files, error) {
 	return files, nil
 }
 
-// bootstrap is Files as servers exchange them.
+// bootstrap is Files as servers exchange them. See ReadFromDisk in k3s-io/k3s,
+// pkg/bootstrap/bootstrap.go.
 type bootstrap map[string]bootstrapFile
 
 type bootstrapFile struct {
@@ -63,7 +66,8 @@ type bootstrapFile struct {
 // Stamps has the time that the datastore keeps with each file.
 type Stamps map[string]time.Time
 
-// Newer reports whether a differing file that was written at the given time stops a start.
+// Newer reports whether a differing file that was written at the given time stops a
+// start. See isNewerFile in k3s-io/k3s, pkg/cluster/bootstrap.go.
 func (s Stamps) Newer(path string, written time.Time) bool { return written.Unix()-s[path].Unix() >= 3 }
 
 func (b bootstrap) files() (Files, Stamps) {

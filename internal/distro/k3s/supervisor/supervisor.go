@@ -1,5 +1,6 @@
 // Package supervisor calls the endpoints that a k3s or RKE2 server offers to
 // nodes. Passwords and keys travel in HTTPS requests, never in a process's arguments.
+// The routes are those of NewHandler in k3s-io/k3s, pkg/server/handlers/router.go.
 package supervisor
 
 import (
@@ -27,7 +28,8 @@ var (
 // User is one of the two accounts that a server has.
 type User string
 
-// The users. A server's password does not open an agent's endpoints.
+// The users. A server's password does not open an agent's endpoints. See genUsers in
+// k3s-io/k3s, pkg/daemons/control/deps/deps.go.
 const (
 	Server User = "server"
 	Agent  User = "node"
@@ -57,6 +59,8 @@ func New(program, address string, roots *x509.CertPool) *Client {
 
 // checkIsServer refuses a kubelet's certificate. The server CA signs those too, for
 // whatever addresses the node reports, and only the organisation tells the two apart.
+// See ServingKubeletCert in k3s-io/k3s, pkg/server/handlers/handlers.go, and
+// newListener in pkg/cluster/https.go.
 func checkIsServer(cert *x509.Certificate, program string) error {
 	if !slices.Contains(cert.Subject.Organization, program) {
 		return fmt.Errorf("the certificate %q is not that of a %s server", cert.Subject, program)
@@ -73,13 +77,15 @@ func (c *Client) Ping(ctx context.Context) error {
 	return err
 }
 
-// Ready succeeds once the server's API and core controllers are up.
+// Ready succeeds once the server's API and core controllers are up. See Readyz in
+// k3s-io/k3s, pkg/server/handlers/handlers.go.
 func (c *Client) Ready(ctx context.Context, agentPassword pki.Secret) error {
 	_, err := c.call(ctx, request{path: c.route("readyz"), user: Agent, password: agentPassword})
 	return err
 }
 
-// ServerCA returns the server CA file that the server started with.
+// ServerCA returns the server CA file that the server started with. See CACerts in
+// k3s-io/k3s, pkg/server/handlers/handlers.go.
 func (c *Client) ServerCA(ctx context.Context) (string, error) {
 	body, err := c.call(ctx, request{path: "/cacerts"})
 	return string(body), err
@@ -120,7 +126,8 @@ func (c *Client) Accepted(ctx context.Context, user User, candidates []pki.Secre
 }
 
 // Bootstrap returns the datastore's bootstrap data. Between a token rotation and
-// its own restart the server cannot read that, and silently answers from disk.
+// its own restart the server cannot read that, and silently answers from disk. See
+// serveBootstrap in k3s-io/k3s, pkg/cluster/bootstrap.go.
 func (c *Client) Bootstrap(ctx context.Context, password pki.Secret) (Files, Stamps, error) {
 	var data bootstrap
 	err := c.decode(ctx, request{path: c.route("server-bootstrap"), user: Server, password: password}, &data)
@@ -133,7 +140,8 @@ func (c *Client) Bootstrap(ctx context.Context, password pki.Secret) (Files, Sta
 
 // RotateCA makes the server save its disk to the datastore, with files in place
 // of its own. It never forces. A server whose own copy of a file is newer than
-// stamp will not start again.
+// stamp will not start again. See caCertReplace in k3s-io/k3s,
+// pkg/server/handlers/cert.go.
 func (c *Client) RotateCA(ctx context.Context, password pki.Secret, files Files, stamp time.Time) error {
 	data, err := files.bootstrap(stamp)
 	if err != nil {
@@ -144,7 +152,8 @@ func (c *Client) RotateCA(ctx context.Context, password pki.Secret, files Files,
 }
 
 // RotateToken makes the server encrypt the datastore's bootstrap data with next
-// and save its disk there. It goes on accepting only password until it restarts.
+// and save its disk there. It goes on accepting only password until it restarts. See
+// tokenRotate in k3s-io/k3s, pkg/server/handlers/token.go.
 func (c *Client) RotateToken(ctx context.Context, password, next pki.Secret) error {
 	// Older releases write a bad one to disk before they reject it.
 	if err := identity.ValidatePassword(next); err != nil {
