@@ -159,3 +159,31 @@ func TestCAHashFollowsK3s(t *testing.T) {
 		}
 	})
 }
+
+func TestAChainAsACompanyExportsIt(t *testing.T) {
+	eachCLI(t, onDirectory, func(t *testing.T, s *stack) {
+		noKeyUsage := func(c *certificate) { c.KeyUsage = 0 }
+		c := newCompany(t, nil, noKeyUsage)
+		expired := newAuthority(t, "Example Root", c.root.key, nil, func(c *certificate) { c.NotAfter = time.Now().Add(-time.Hour) })
+		s.WriteFile("export.pem", expired.pem()+c.chain)
+		p7b := rig.MustRun(t, rig.Command{
+			Path: rig.Tool(t, "openssl"), Dir: s.Dir, Args: []string{"crl2pkcs7", "-nocrl", "-certfile", "export.pem"},
+		})
+		c.with(strings.ReplaceAll(p7b, " PKCS7-", " CERTIFICATE-"), c.key).save(s)
+		s.Write(block(ca, issuer("")))
+		plan := s.Plan()
+		tf.Says(t, plan.Text, "A company CA has no key usage")
+		s.Apply(plan.File)
+		equal(t, "the hash", s.State()[ca].String("ca_hash"), digest(c.root.cert.Raw))
+		s.Settled()
+
+		// A renewed root in the file changes nothing until the next new roots.
+		renewed := newAuthority(t, "Example Root", c.root.key, nil, func(c *certificate) { c.NotAfter = time.Now().AddDate(30, 0, 0) })
+		c.with(renewed.pem()+c.chain, c.key).save(s)
+		s.apply(block(ca, generation(2), issuer("")))
+		equal(t, "the hash under the same roots", s.State()[ca].String("ca_hash"), digest(c.root.cert.Raw))
+		tf.Says(t, s.apply(block(ca, generation(3), "root_generation = 3", issuer(""))), "more than one valid root")
+		equal(t, "the hash under new roots", s.State()[ca].String("ca_hash"), digest(renewed.cert.Raw))
+		s.Settled()
+	})
+}
