@@ -84,14 +84,18 @@ func (s *syncCommand) run(cmd *cobra.Command) error {
 		return printNextStep(cmd, opened)
 	}
 	if s.retry {
-		if err := s.ClearFailures(); err != nil {
+		if err := s.ClearFailures(ctx); err != nil {
 			return err
 		}
 	}
 	if s.watch {
 		return s.keepRunning(ctx, options)
 	}
-	observation, err := s.Loop(opened, options).Run(ctx, s.wait)
+	once, err := s.Loop(opened, options)
+	if err != nil {
+		return err
+	}
+	observation, err := once.Run(ctx, s.wait)
 	if observation.Apply == nil {
 		return err // the node could not be observed
 	}
@@ -112,12 +116,15 @@ func printNextStep(cmd *cobra.Command, opened loop.Node) error {
 }
 
 func (s *syncCommand) keepRunning(ctx context.Context, options node.SyncOptions) error {
-	if err := s.RecordFlags(s.settings.given()); err != nil {
+	if err := s.RecordFlags(ctx, s.settings.given()); err != nil {
 		return err
 	}
 	// The heap is small, so to collect it early costs little.
 	debug.SetGCPercent(50)
-	watcher := s.Loop(s.Watched(ctx, options), options)
+	watcher, err := s.Loop(s.Watched(ctx, options), options)
+	if err != nil {
+		return err
+	}
 	if s.metricsAddress != "" {
 		watcher.Metrics = new(loop.Metrics)
 		address, err := watcher.Metrics.Serve(ctx, s.metricsAddress)

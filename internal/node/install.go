@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"time"
 
@@ -219,7 +218,7 @@ func (in Install) apply(ctx context.Context, plan Plan) ([]host.File, error) {
 	}
 	for _, name := range plan.Remove {
 		in.Log.Info("removing a file that a rotation may have left behind; the start takes it from the datastore", "file", name)
-		if err := os.Remove(in.Host.Path(name)); err != nil {
+		if err := in.Host.Remove(name); err != nil {
 			return nil, err
 		}
 	}

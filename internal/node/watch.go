@@ -16,8 +16,27 @@ import (
 const idlePoll = 30 * time.Second
 
 // Loop returns what takes a node's steps.
-func (t Target) Loop(opened loop.Node, options SyncOptions) *loop.Loop {
-	return &loop.Loop{Node: opened, Poll: min(options.Interval, idlePoll), LockFile: t.Host.Path(state.LockPath), Log: t.Log}
+func (t Target) Loop(opened loop.Node, options SyncOptions) (*loop.Loop, error) {
+	lockFile, err := t.Host.Resolve(state.LockPath)
+	return &loop.Loop{Node: opened, Poll: min(options.Interval, idlePoll), LockFile: lockFile, Log: t.Log}, err
+}
+
+// betweenSteps changes the node's files while no sync is taking a step, which
+// would undo the change or lose its own. It leaves a later release's files alone.
+func (t Target) betweenSteps(ctx context.Context, change func() error) error {
+	lockFile, err := t.Host.Resolve(state.LockPath)
+	if err != nil {
+		return err
+	}
+	lock, err := loop.Lock(ctx, lockFile)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if t.checkFormats() != nil {
+		return nil // Open reports it
+	}
+	return change()
 }
 
 // RecordedFlags returns the settings of the node's last `sync --watch`.
@@ -30,28 +49,21 @@ func (t Target) RecordedFlags() (map[string]string, error) {
 }
 
 // RecordFlags keeps the settings of `sync --watch`, for status to judge by.
-func (t Target) RecordFlags(flags map[string]string) error {
-	if t.checkFormats() != nil {
-		return nil // Open reports it
-	}
-	return state.UpdateJournal(t.Host, func(journal *state.Journal) { journal.Flags = flags })
+func (t Target) RecordFlags(ctx context.Context, flags map[string]string) error {
+	return t.betweenSteps(ctx, func() error {
+		return state.UpdateJournal(t.Host, func(journal *state.Journal) { journal.Flags = flags })
+	})
 }
 
 // ClearFailures forgets the restarts that have failed, so that they are tried again.
-func (t Target) ClearFailures() error {
-	if t.checkFormats() != nil {
-		return nil // Open reports it
-	}
-	err := state.UpdateJournal(t.Host, func(journal *state.Journal) { journal.Memory = journal.Memory.ClearFailures() })
-	if err != nil {
-		return err
-	}
-	for _, driver := range each[Retrier](t.Drivers) {
-		if err := driver.ClearFailures(t.Host); err != nil {
-			return err
+func (t Target) ClearFailures(ctx context.Context) error {
+	return t.betweenSteps(ctx, func() error {
+		errs := []error{state.UpdateJournal(t.Host, func(journal *state.Journal) { journal.Memory = journal.Memory.ClearFailures() })}
+		for _, driver := range each[Retrier](t.Drivers) {
+			errs = append(errs, driver.ClearFailures(t.Host))
 		}
-	}
-	return nil
+		return errors.Join(errs...)
+	})
 }
 
 // Watched returns a node for `sync --watch`. It is opened again when install

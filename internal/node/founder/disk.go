@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/atomicfile"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -62,40 +59,24 @@ func (d Disk) hold(cluster string, record Record) error {
 	return d.Host.Write([]host.File{{Path: ClaimPath, Content: pki.NewSecret(string(data) + "\n"), Mode: 0o644, DirMode: 0o755}})
 }
 
-func (d Disk) release() error { return d.remove(ClaimPath) }
+func (d Disk) release() error { return d.Host.Remove(ClaimPath) }
 
 // disarm keeps the server from starting until install has run again.
-func (d Disk) disarm() error { return d.remove(d.Server.TokenFile()) }
-
-func (d Disk) remove(name string) error {
-	err := os.Remove(d.Host.Path(name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	return atomicfile.SyncDir(filepath.Dir(d.Host.Path(name)))
-}
+func (d Disk) disarm() error { return d.Host.Remove(d.Server.TokenFile()) }
 
 // setAside moves everything that the server made under a lost claim into a
 // directory, which it returns, so that the server joins like a new one. The
 // claim goes last, so a run that is cut short is repeated.
 func (d Disk) setAside(held Record) (string, error) {
 	dataDir, names := d.Server.Made()
-	dir := d.Host.Path(path.Join(dataDir, fmt.Sprintf("abandoned-claim-%d", held.Serial)))
-	if err := errors.Join(d.disarm(), os.MkdirAll(dir, 0o700)); err != nil {
+	dir := path.Join(dataDir, fmt.Sprintf("abandoned-claim-%d", held.Serial))
+	if err := errors.Join(d.disarm(), d.Host.MkdirAll(dir, 0o700)); err != nil {
 		return "", err
 	}
 	for _, name := range names {
-		from := d.Host.Path(name)
-		err := os.Rename(from, filepath.Join(dir, path.Base(name)))
-		if err == nil {
-			err = atomicfile.SyncDir(filepath.Dir(from))
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := d.Host.Rename(name, path.Join(dir, path.Base(name))); err != nil {
 			return "", fmt.Errorf("setting aside the datastore of a lost claim: %w; move it by hand, or replace the machine", err)
 		}
 	}
-	return dir, d.release()
+	return d.Host.Path(dir), d.release()
 }

@@ -4,7 +4,6 @@ package host
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"time"
@@ -26,10 +25,10 @@ func New(root string) Host {
 	if root == "" {
 		root = "/"
 	}
-	return Host{Disk: distro.Disk{FS: os.DirFS(root)}, root: root}
+	return Host{Disk: distro.Disk{FS: tree(root)}, root: root}
 }
 
-// Path returns where a path of the host is for this process.
+// Path spells a path of the host for a message. To reach the file, use Resolve.
 func (h Host) Path(name string) string {
 	return filepath.Join(h.root, filepath.FromSlash(path.Clean("/"+name)))
 }

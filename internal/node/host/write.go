@@ -50,7 +50,7 @@ func (t *transaction) run(h Host, files []File) error {
 	dirs := map[string]bool{}
 	for i, file := range files {
 		var err error
-		if staged[i], err = t.stage(h.Path(file.Path), file); err != nil {
+		if staged[i], err = t.stage(h, file); err != nil {
 			return fmt.Errorf("writing %s: %w", h.Path(file.Path), err)
 		}
 		dirs[filepath.Dir(staged[i].target)] = true
@@ -76,7 +76,11 @@ func (t *transaction) run(h Host, files []File) error {
 	return nil
 }
 
-func (t *transaction) stage(target string, file File) (stagedFile, error) {
+func (t *transaction) stage(h Host, file File) (stagedFile, error) {
+	target, err := h.resolveParent(file.Path)
+	if err != nil {
+		return stagedFile{}, err
+	}
 	dir := filepath.Dir(target)
 	if err := t.makeDir(dir, cmp.Or(file.DirMode, 0o700), file.Owner); err != nil {
 		return stagedFile{}, err

@@ -1,12 +1,9 @@
 package leaves
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"slices"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/atomicfile"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 )
 
@@ -25,7 +22,7 @@ func Locate(h host.Host, name string) string {
 // SetAside takes files out of the distribution's sight.
 func SetAside(h host.Host, names ...string) error {
 	for _, name := range names {
-		if err := atomicfile.Rename(h.Path(name), h.Path(name+asideSuffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := h.Rename(name, name+asideSuffix); err != nil {
 			return err
 		}
 	}
@@ -41,17 +38,17 @@ func PutBack(h host.Host, names ...string) error {
 		return err == nil && oldErr == nil && !os.SameFile(current, old)
 	})
 	for _, name := range names {
-		aside := h.Path(name + asideSuffix)
-		if !h.Exists(name + asideSuffix) {
+		aside := name + asideSuffix
+		if !h.Exists(aside) {
 			continue
 		}
 		// Unlike a rename, a link cannot overwrite what a start has just made.
 		if !replaced {
-			if err := os.Link(aside, h.Path(name)); err != nil && !errors.Is(err, fs.ErrExist) {
+			if err := h.Link(aside, name); err != nil {
 				return err
 			}
 		}
-		if err := os.Remove(aside); err != nil {
+		if err := h.Remove(aside); err != nil {
 			return err
 		}
 	}

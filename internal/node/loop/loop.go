@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -131,14 +132,23 @@ func (l *Loop) step(ctx context.Context) (Observation, time.Duration, error) {
 	return observation, l.Poll, nil
 }
 
-func (l *Loop) observeAndApply(ctx context.Context) (Observation, error) {
-	lock := flock.New(l.LockFile)
-	err := os.MkdirAll(filepath.Dir(l.LockFile), 0o755) //nolint:gosec // it also holds what any user may read
+// Lock waits until no other sync on the node is taking a step. Close the result to let them go on.
+func Lock(ctx context.Context, file string) (io.Closer, error) {
+	lock := flock.New(file)
+	err := os.MkdirAll(filepath.Dir(file), 0o755) //nolint:gosec // it also holds what any user may read
 	if err == nil {
 		_, err = lock.TryLockContext(ctx, 200*time.Millisecond)
 	}
 	if err != nil {
-		return Observation{}, fmt.Errorf("locking %s, which takes root: %w", l.LockFile, err)
+		return nil, fmt.Errorf("locking %s, which takes root: %w", file, err)
+	}
+	return lock, nil
+}
+
+func (l *Loop) observeAndApply(ctx context.Context) (Observation, error) {
+	lock, err := Lock(ctx, l.LockFile)
+	if err != nil {
+		return Observation{}, err
 	}
 	defer lock.Close()
 

@@ -76,7 +76,7 @@ func (s *step) othersWait() bool {
 	round := s.lock.Round
 	leaseHeld := s.lock.Holder != ""
 	windowOpen := s.view.NextWindow.IsZero()
-	roundOpen := round != nil && round.FailedOn == ""
+	roundOpen := round != nil && round.Known() && round.FailedOn == ""
 	roundCanAdvance := roundOpen && (round.Phase != rollout.Announced || windowOpen)
 	return leaseHeld || roundCanAdvance
 }

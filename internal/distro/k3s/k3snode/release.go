@@ -38,7 +38,7 @@ func (m *Machine) installedVersion(ctx context.Context) string {
 	program, _ := exec.LookPath(m.config.Program())
 	for _, dir := range []string{"/opt/rke2/bin", "/opt/bin", "/usr/bin", "/usr/local/bin"} {
 		if name := path.Join(dir, m.config.Program()); m.host.Exists(name) {
-			program = m.host.Path(name)
+			program, _ = m.host.Resolve(name) // it exists, so it resolves
 		}
 	}
 	info, err := os.Stat(program)

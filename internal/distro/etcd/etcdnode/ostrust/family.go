@@ -80,16 +80,20 @@ func (f family) commandOn(h host.Host) []string {
 	if f.dir != debian.dir {
 		return nil
 	}
-	belowRoot := func(name string) string {
-		absolute, _ := filepath.Abs(h.Path(name)) // it fails only without a working directory
-		return absolute
-	}
-	return slices.Concat(f.command, []string{
-		"--certsconf", belowRoot("/etc/ca-certificates.conf"),
-		"--certsdir", belowRoot("/usr/share/ca-certificates"),
-		"--localcertsdir", belowRoot(f.dir),
-		"--etccertsdir", belowRoot(debianCerts),
+	command := slices.Clone(f.command)
+	for _, option := range []struct{ flag, path string }{
+		{flag: "--certsconf", path: "/etc/ca-certificates.conf"},
+		{flag: "--certsdir", path: "/usr/share/ca-certificates"},
+		{flag: "--localcertsdir", path: f.dir},
+		{flag: "--etccertsdir", path: debianCerts},
 		// A root's own hooks would act on this machine, so this names no directory.
-		"--hooksdir", belowRoot(stampPath),
-	})
+		{flag: "--hooksdir", path: stampPath},
+	} {
+		belowRoot, err := h.Resolve(option.path)
+		if err != nil {
+			return nil
+		}
+		command = append(command, option.flag, belowRoot)
+	}
+	return command
 }

@@ -4,10 +4,7 @@ package ostrust
 import (
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"os/exec"
 	"path"
 	"slices"
@@ -103,8 +100,7 @@ func (c Change) Apply(ctx context.Context) error {
 		return err
 	}
 	for _, name := range c.Remove {
-		err := os.Remove(c.host.Path(name))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := c.host.Remove(name); err != nil {
 			return err
 		}
 	}
@@ -112,7 +108,7 @@ func (c Change) Apply(ctx context.Context) error {
 		return err
 	}
 	if c.stamp == "" {
-		return os.Remove(c.host.Path(stampPath))
+		return c.host.Remove(stampPath)
 	}
 	return c.host.Write([]host.File{publicFile(stampPath, c.stamp)})
 }
@@ -125,7 +121,7 @@ func (c Change) update(ctx context.Context) error {
 	if c.Command == nil {
 		return nil
 	}
-	if err := os.MkdirAll(c.host.Path(debianCerts), 0o755); err != nil { //nolint:gosec // it holds public certificates
+	if err := c.host.MkdirAll(debianCerts, 0o755); err != nil {
 		return err
 	}
 	program, err := exec.LookPath(c.Command[0])
