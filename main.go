@@ -6,7 +6,6 @@ import (
 	"log"
 	"os"
 	"runtime/debug"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
@@ -22,7 +21,8 @@ func main() {
 	attach := flag.Bool("debug", false, "wait for a CLI to attach, so that a debugger can run the provider")
 	flag.Parse()
 	silenceUnreadLogs()
-	// The framework makes much garbage beside a heap of a few megabytes.
+	// The framework allocates a lot while the live heap stays at a few megabytes,
+	// so collecting less often saves time and costs little memory.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(300)
 	}
@@ -37,11 +37,14 @@ func main() {
 	}
 }
 
-// silenceUnreadLogs turns the plugin libraries' logs off unless any log was asked
-// for. They would trace every attribute, for the CLI to parse and throw away.
+// silenceUnreadLogs turns the plugin libraries' logs off, unless the user asked
+// for a log. They would trace every attribute, for the CLI to parse and discard.
+// See hashicorp/terraform-plugin-go, internal/logging/environment_variables.go.
 func silenceUnreadLogs() {
-	if slices.ContainsFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "TF_LOG") }) {
-		return
+	for _, variable := range os.Environ() {
+		if strings.HasPrefix(variable, "TF_LOG") {
+			return
+		}
 	}
 	for _, name := range []string{"TF_LOG_SDK", "TF_LOG_SDK_PROTO", "TF_LOG_SDK_FRAMEWORK"} {
 		_ = os.Setenv(name, "off")

@@ -16,9 +16,10 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-// certificateResource is a leaf that replaces itself. Read notes that it is
-// due, the plan follows the note, and Create works it out again from the store.
-// No plan reads the clock, so a saved one applies on either side of renew_at.
+// certificateResource is a leaf certificate that is renewed by replacement. Read
+// sets "due", the plan replaces a certificate that has it, and Create decides
+// again from the store. No plan reads the clock, so a saved plan can be applied
+// before or after renew_at.
 type certificateResource struct{ backend *backend }
 
 var (
@@ -26,8 +27,8 @@ var (
 	_ resource.ResourceWithImportState = (*certificateResource)(nil)
 )
 
-// caPatience is how long Create waits for a CA that it was not told to depend on.
-const caPatience = 30 * time.Second
+// caTimeout is how long Create waits for a CA that it was not told to depend on.
+const caTimeout = 30 * time.Second
 
 func (*certificateResource) Metadata(_ context.Context, req resource.MetadataRequest, resp *resource.MetadataResponse) {
 	resp.TypeName = req.ProviderTypeName + "_certificate"
@@ -37,112 +38,122 @@ func (*certificateResource) Schema(_ context.Context, _ resource.SchemaRequest, 
 	resp.Schema = certificateSchema()
 }
 
-func (r *certificateResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	var m certificateModel
-	if resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...); resp.Diagnostics.HasError() {
-		return
-	}
-	if !failed(&resp.Diagnostics, "Cannot issue the certificate", r.issue(ctx, &m, &resp.Diagnostics)) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
-	}
-}
-
-func (r *certificateResource) issue(ctx context.Context, m *certificateModel, diags *diag.Diagnostics) error {
-	request := m.request()
-	l, err := r.backend.ledger(request.Cluster)
-	if err != nil {
-		return err
-	}
-	issued, err := l.IssueCertificate(ctx, request, caPatience)
-	if err != nil {
-		return err
-	}
-	warn(diags, issued.Warnings...)
-	settings := settingsValue(r.backend.settings)
-	m.show(&issued, settings)
-	if settings.Equal(settingsValue(&store.Settings{})) {
-		return nil
-	}
-	return l.Configure(ctx, request.Kind(), store.Settings{})
-}
-
-func (r *certificateResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	var m, prior certificateModel
-	resp.Diagnostics.Append(req.Plan.Get(ctx, &m)...)
-	if resp.Diagnostics.Append(req.State.Get(ctx, &prior)...); resp.Diagnostics.HasError() {
-		return
-	}
-	if !failed(&resp.Diagnostics, "Cannot store the certificate", r.mend(ctx, &m, &prior)) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
-	}
-}
-
-func (r *certificateResource) mend(ctx context.Context, m, prior *certificateModel) error {
-	l, held, err := r.open(prior)
-	if err != nil {
-		return err
-	}
-	request := m.request()
-	issued, err := l.RepairCertificate(ctx, request.Name, prior.Certificate.ValueString(), request.Window, *held)
-	if err != nil {
-		return err
-	}
-	settings, applied := settingsValue(r.backend.settings), storedOf(prior.Stored).Settings
-	m.show(&issued, settings)
-	if settings.Equal(applied) && held.Location == issued.Location {
-		return nil
-	}
-	return l.Configure(ctx, request.Kind(), recordedSettings(applied))
-}
-
+// open returns the ledger of the state's cluster, and the state's copy of the record.
 func (r *certificateResource) open(state *certificateModel) (*ledger.Ledger, *ledger.Copy, error) {
 	l, err := r.backend.ledger(state.Cluster.ValueString())
 	if err != nil {
 		return nil, nil, err
 	}
-	held, err := state.copy()
-	return l, held, err
+	inState, err := state.recordCopy()
+	return l, inState, err
 }
 
-func (r *certificateResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	var m certificateModel
-	if resp.Diagnostics.Append(req.State.Get(ctx, &m)...); resp.Diagnostics.HasError() || !r.backend.ready() {
+func (r *certificateResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	var plan certificateModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	if resp.Diagnostics.HasError() {
 		return
 	}
-	if !failed(&resp.Diagnostics, "Cannot read the certificate", r.refresh(ctx, &m, &resp.Diagnostics)) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+	err := r.issue(ctx, &plan, &resp.Diagnostics)
+	if reportError(&resp.Diagnostics, "Cannot issue the certificate", err) {
+		return
 	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, &plan)...)
 }
 
-func (r *certificateResource) refresh(ctx context.Context, m *certificateModel, diags *diag.Diagnostics) error {
-	l, held, err := r.open(m)
+func (r *certificateResource) issue(ctx context.Context, plan *certificateModel, diags *diag.Diagnostics) error {
+	request := plan.request()
+	l, err := r.backend.ledger(request.Cluster)
 	if err != nil {
 		return err
 	}
-	status, err := l.RefreshCertificate(ctx, m.Name.ValueString(), held)
+	issued, err := l.IssueCertificate(ctx, request, caTimeout)
 	if err != nil {
 		return err
 	}
-	if issued := status.Issued; issued != nil {
-		m.follow(issued.Record.Request())
-		m.show(issued, storedOf(m.Stored).Settings)
-		warn(diags, issued.Record.Advise()...)
-	}
-	m.InSync, m.Due = types.BoolValue(status.Drift == nil), optionalValue(string(status.Due))
-	switch {
-	case errors.Is(status.Drift, store.ErrScheduled):
-		warnOfDeletion(diags, status.Drift)
-	case status.Drift != nil:
-		diags.AddWarning("The store differs from the state", sentence(status.Drift)+"\n\nThe next apply mends this.")
+	warn(diags, issued.Warnings...)
+	plan.setResults(&issued, settingsValue(r.backend.settings))
+	// The secret may have existed already, without the provider's settings.
+	if r.backend.settingsChanged(noSettings()) {
+		return l.Configure(ctx, request.Kind(), store.Settings{})
 	}
 	return nil
 }
 
-// Delete writes nothing, as it cannot tell a replacement from a destroy.
+func (r *certificateResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	var plan, prior certificateModel
+	resp.Diagnostics.Append(req.Plan.Get(ctx, &plan)...)
+	resp.Diagnostics.Append(req.State.Get(ctx, &prior)...)
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	err := r.update(ctx, &plan, &prior)
+	if reportError(&resp.Diagnostics, "Cannot store the certificate", err) {
+		return
+	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, &plan)...)
+}
+
+// update stores the same certificate again, with plan's renewal window and the
+// provider's settings.
+func (r *certificateResource) update(ctx context.Context, plan, prior *certificateModel) error {
+	l, inState, err := r.open(prior)
+	if err != nil {
+		return err
+	}
+	request := plan.request()
+	issued, err := l.RepairCertificate(ctx, request.Name, prior.Certificate.ValueString(), request.Window, *inState)
+	if err != nil {
+		return err
+	}
+	plan.setResults(&issued, settingsValue(r.backend.settings))
+	applied := prior.appliedSettings()
+	moved := inState.Location != issued.Location
+	if moved || r.backend.settingsChanged(applied) {
+		return l.Configure(ctx, request.Kind(), recordedSettings(applied))
+	}
+	return nil
+}
+
+func (r *certificateResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var state certificateModel
+	resp.Diagnostics.Append(req.State.Get(ctx, &state)...)
+	if resp.Diagnostics.HasError() || !r.backend.ready() {
+		return
+	}
+	err := r.refresh(ctx, &state, &resp.Diagnostics)
+	if reportError(&resp.Diagnostics, "Cannot read the certificate", err) {
+		return
+	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, &state)...)
+}
+
+func (r *certificateResource) refresh(ctx context.Context, state *certificateModel, diags *diag.Diagnostics) error {
+	l, inState, err := r.open(state)
+	if err != nil {
+		return err
+	}
+	status, err := l.RefreshCertificate(ctx, state.Name.ValueString(), inState)
+	if err != nil {
+		return err
+	}
+	if issued := status.Issued; issued != nil {
+		state.setArguments(issued.Record.Request())
+		state.setResults(issued, state.appliedSettings())
+		warn(diags, issued.Record.Advise()...)
+	}
+	state.InSync = types.BoolValue(status.Drift == nil)
+	state.Due = optionalValue(string(status.Due))
+	warnOfDrift(diags, status.Drift, "The next apply repairs this.")
+	return nil
+}
+
+// Delete writes nothing, because it cannot tell a replacement from a destroy.
 func (*certificateResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {
 }
 
-// ImportState cannot see the configuration, so it brings no key.
+// ImportState puts no key in the state. It cannot see the configuration, which
+// may have keep_keys_in_state = false.
 func (r *certificateResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	const title = "Cannot import the certificate"
 	cluster, name, _ := strings.Cut(req.ID, "/")
@@ -150,20 +161,29 @@ func (r *certificateResource) ImportState(ctx context.Context, req resource.Impo
 		resp.Diagnostics.AddError(title, `The id is the cluster's name, a slash and the certificate's name, such as "prod/apiserver".`)
 		return
 	}
-	l, err := r.backend.ledger(cluster)
-	if failed(&resp.Diagnostics, title, err) {
+	issued, err := r.find(ctx, cluster, name)
+	if reportError(&resp.Diagnostics, title, err) {
 		return
+	}
+	state := certificateModel{Cluster: types.StringValue(cluster), Name: types.StringValue(name)}
+	state.KeepKeys = types.BoolValue(false)
+	state.setArguments(issued.Record.Request())
+	state.setResults(issued, noSettings())
+	resp.Diagnostics.Append(resp.State.Set(ctx, &state)...)
+}
+
+// find returns a stored certificate that has no state yet.
+func (r *certificateResource) find(ctx context.Context, cluster, name string) (*ledger.Issued, error) {
+	l, err := r.backend.ledger(cluster)
+	if err != nil {
+		return nil, err
 	}
 	status, err := l.RefreshCertificate(ctx, name, nil)
-	if err == nil && status.Issued == nil {
-		err = fmt.Errorf("%w; check the id, the store and the region", status.Drift)
+	if err != nil {
+		return nil, err
 	}
-	if failed(&resp.Diagnostics, title, err) {
-		return
+	if status.Issued == nil {
+		return nil, fmt.Errorf("%w; check the id, the store and the region", status.Drift)
 	}
-	var m certificateModel
-	m.Cluster, m.Name, m.KeepKeys = types.StringValue(cluster), types.StringValue(name), types.BoolValue(false)
-	m.follow(status.Issued.Record.Request())
-	m.show(status.Issued, settingsValue(&store.Settings{}))
-	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
+	return status.Issued, nil
 }

@@ -2,7 +2,8 @@ package provider
 
 import (
 	"context"
-	"fmt"
+	"slices"
+	"strconv"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -12,102 +13,143 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
-// staysKey is a key of private state. It tells the second call of a
-// replacement's plan that the first found no reason for one.
+// staysKey is a key of private state. It tells the second call of a replacement's
+// plan that the first call found no reason to replace the certificate.
 const staysKey = "stays"
 
+// certifiedArguments are the arguments that go into a certificate or choose its secret.
+var certifiedArguments = []string{
+	"cluster", "name", "generation", "ca", "common_name", "organizations", "dns_names", "ip_addresses", "usages", "algorithm", "validity",
+}
+
+const certificatePlanErrorTitle = "Cannot plan the certificate"
+
 func (r *certificateResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	const title = "Cannot plan the certificate"
 	diags := &resp.Diagnostics
 	if req.Plan.Raw.IsNull() {
 		return
 	}
-	var m, prior certificateModel
-	if diags.Append(req.Plan.Get(ctx, &m)...); diags.HasError() {
+	var plan certificateModel
+	diags.Append(req.Plan.Get(ctx, &plan)...)
+	if diags.HasError() {
 		return
 	}
 	unknown := unknownArguments(req.Config.Raw)
-	if len(without(unknown, "ca_generation", "keep_keys_in_state")) == 0 && failed(diags, title, m.request().Validate()) {
-		return
+	canValidate := len(without(unknown, "ca_generation", "keep_keys_in_state")) == 0
+	if canValidate {
+		err := plan.request().Validate()
+		if reportError(diags, certificatePlanErrorTitle, err) {
+			return
+		}
 	}
 	if req.State.Raw.IsNull() {
-		stays, readDiags := req.Private.GetKey(ctx, staysKey)
-		diags.Append(readDiags...)
-		failed(diags, title, r.planCreate(ctx, &m, string(stays) == "true", diags))
-		diags.Append(resp.Plan.Set(ctx, &m)...)
-		return
+		r.planWithoutState(ctx, &plan, req, resp)
+	} else {
+		r.planWithState(ctx, &plan, unknown, req, resp)
 	}
-	if diags.Append(req.State.Get(ctx, &prior)...); diags.HasError() {
-		return
-	}
-	causes := m.replaces(&prior, unknown)
-	diags.Append(resp.Private.SetKey(ctx, staysKey, fmt.Append(nil, len(causes) == 0))...)
-	applied := storedOf(prior.Stored).Settings
-	switch {
-	case len(causes) > 0:
-		// Terraform heeds only those whose values change.
-		for _, name := range causes {
-			resp.RequiresReplace.Append(path.Root(name))
-		}
-		if next := r.backend.settings; next != nil && dropsSettings(recordedSettings(applied), *next) {
-			diags.AddWarning("The secret keeps what the provider has lost",
-				"The provider has lost a tag, a replica or its KMS key. A replacement cannot see what the secret had before, so take that off by other means.")
-		}
-		m.blur()
-	case req.Plan.Raw.Equal(req.State.Raw) && prior.InSync.ValueBool() && (!r.backend.ready() || settingsValue(r.backend.settings).Equal(applied)):
-		return
-	default:
-		m.keep(&prior)
-	}
-	diags.Append(resp.Plan.Set(ctx, &m)...)
 }
 
-// planCreate foresees only the secret's address: whether the stored certificate
+// planWithoutState handles a first create, and the second call of a replacement.
+func (r *certificateResource) planWithoutState(ctx context.Context, plan *certificateModel, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	stays, diags := req.Private.GetKey(ctx, staysKey)
+	resp.Diagnostics.Append(diags...)
+	err := r.planCreate(ctx, plan, string(stays) == "true", &resp.Diagnostics)
+	reportError(&resp.Diagnostics, certificatePlanErrorTitle, err)
+	resp.Diagnostics.Append(resp.Plan.Set(ctx, plan)...)
+}
+
+// planWithState chooses between a replacement, an update and no change.
+func (r *certificateResource) planWithState(ctx context.Context, plan *certificateModel, unknown []string, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	diags := &resp.Diagnostics
+	var prior certificateModel
+	diags.Append(req.State.Get(ctx, &prior)...)
+	if diags.HasError() {
+		return
+	}
+	causes := plan.replacementCauses(&prior, unknown)
+	stays := len(causes) == 0
+	diags.Append(resp.Private.SetKey(ctx, staysKey, []byte(strconv.FormatBool(stays)))...)
+	applied := prior.appliedSettings()
+
+	if stays {
+		nothingToDo := req.Plan.Raw.Equal(req.State.Raw) && prior.InSync.ValueBool() && !r.backend.settingsChanged(applied)
+		if nothingToDo {
+			return
+		}
+		plan.keepCertificate(&prior)
+		diags.Append(resp.Plan.Set(ctx, plan)...)
+		return
+	}
+
+	// Terraform ignores each of these paths whose value does not change.
+	for _, name := range causes {
+		resp.RequiresReplace.Append(path.Root(name))
+	}
+	if r.backend.settingsRemoved(applied) {
+		diags.AddWarning("The secret keeps what the provider has lost",
+			"A tag, a replica or the KMS key was removed from the provider. "+
+				"A replacement cannot see what the secret had before, so remove it from the secret by other means.")
+	}
+	plan.markResultsUnknown()
+	diags.Append(resp.Plan.Set(ctx, plan)...)
+}
+
+// planCreate can know only the secret's address. Whether the stored certificate
 // is kept depends on the time of the apply.
-func (r *certificateResource) planCreate(ctx context.Context, m *certificateModel, stays bool, diags *diag.Diagnostics) error {
-	m.blur()
+func (r *certificateResource) planCreate(ctx context.Context, plan *certificateModel, stays bool, diags *diag.Diagnostics) error {
+	plan.markResultsUnknown()
 	if stays {
 		return identity.Refuse("generation", "Replacing does not reissue",
-			"This certificate is to be replaced, by -replace or replace_triggered_by, but is not due and would stay the same. For a new certificate and key, set generation = %d. To follow the CA, set ca_generation. Then drop the request to replace.",
-			intOf(m.Generation)+1)
+			"This certificate is to be replaced, by -replace or replace_triggered_by, but is not due and would stay the same. "+
+				"For a new certificate and key, set generation = %d. To follow the CA, set ca_generation. Then drop the request to replace.",
+			intOf(plan.Generation)+1)
 	}
-	if !r.backend.ready() || m.Cluster.IsUnknown() || m.Name.IsUnknown() || m.CA.IsUnknown() {
+	secretIsKnown := r.backend.ready() && !plan.Cluster.IsUnknown() && !plan.Name.IsUnknown()
+	if !secretIsKnown || plan.CA.IsUnknown() {
 		return nil
 	}
-	l, err := r.backend.ledger(m.Cluster.ValueString())
+	l, err := r.backend.ledger(plan.Cluster.ValueString())
 	if err != nil {
 		return err
 	}
-	request := m.request()
+	request := plan.request()
 	stored, err := l.PlanCertificate(ctx, request)
-	if stored.ARN != "" {
-		m.SecretARN = types.StringValue(stored.ARN)
+	if err != nil {
+		return err
 	}
-	if stored.Record != nil && !m.CommonName.IsUnknown() {
+	if stored.ARN != "" {
+		plan.SecretARN = types.StringValue(stored.ARN)
+	}
+	if stored.Record != nil && !plan.CommonName.IsUnknown() {
 		warn(diags, request.AdviseOverwriting(stored.Record)...)
 	}
-	return err
+	return nil
 }
 
-// replaces returns the attributes that call for another certificate than prior's.
-func (m *certificateModel) replaces(prior *certificateModel, unknown []string) []string {
+// replacementCauses names the attributes that call for another certificate than prior's.
+func (m *certificateModel) replacementCauses(prior *certificateModel, unknown []string) []string {
 	var causes []string
 	if !prior.Due.IsNull() {
 		causes = append(causes, "due")
 	}
-	if m.CAGeneration.IsUnknown() || !m.CAGeneration.Equal(prior.CAGeneration) && intOf(m.CAGeneration) > intOf(prior.IssuerGeneration) {
+	caGenerationChanged := !m.CAGeneration.Equal(prior.CAGeneration)
+	caIsNewer := intOf(m.CAGeneration) > intOf(prior.IssuerGeneration)
+	if m.CAGeneration.IsUnknown() || (caGenerationChanged && caIsNewer) {
 		causes = append(causes, "ca_generation")
 	}
-	if len(without(unknown, certifiedArguments...)) < len(unknown) || !m.request().SameCertificate(prior.request()) {
+	contentUnknown := slices.ContainsFunc(unknown, func(name string) bool { return slices.Contains(certifiedArguments, name) })
+	if contentUnknown || !m.request().SameCertificate(prior.request()) {
 		causes = append(causes, certifiedArguments...)
 	}
 	return causes
 }
 
-// keep plans an update in place, which never changes the certificate.
-func (m *certificateModel) keep(prior *certificateModel) {
-	m.blur()
-	m.Certificate, m.ExpiresAt, m.IssuerGeneration = prior.Certificate, prior.ExpiresAt, prior.IssuerGeneration
+// keepCertificate plans an update in place, which never changes the certificate.
+func (m *certificateModel) keepCertificate(prior *certificateModel) {
+	m.markResultsUnknown()
+	m.Certificate = prior.Certificate
+	m.ExpiresAt = prior.ExpiresAt
+	m.IssuerGeneration = prior.IssuerGeneration
 	if m.RenewBetween.Equal(prior.RenewBetween) {
 		m.RenewAt = prior.RenewAt
 	}

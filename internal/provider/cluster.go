@@ -12,6 +12,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 )
 
+// clusterDataSource reads a cluster's trust record.
 type clusterDataSource struct{ backend *backend }
 
 type clusterModel struct {
@@ -28,9 +29,13 @@ func (*clusterDataSource) Metadata(_ context.Context, req datasource.MetadataReq
 
 func (*clusterDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *datasource.SchemaResponse) {
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "The public facts of a cluster's CAs, for other configurations. It reads only the `trust` secret, which holds no key.",
+		MarkdownDescription: "The public parts of a cluster's CAs, for use in other configurations. It reads only the `trust` secret, which holds no key.",
 		Attributes: map[string]schema.Attribute{
-			"cluster":                    schema.StringAttribute{Required: true, Validators: []validator.String{validName("cluster")}, MarkdownDescription: aboutCluster},
+			"cluster": schema.StringAttribute{
+				Required:            true,
+				Validators:          []validator.String{validName("cluster")},
+				MarkdownDescription: aboutCluster,
+			},
 			"distribution":               schema.StringAttribute{Computed: true, MarkdownDescription: "The distribution that the CAs are for."},
 			"generation":                 schema.Int64Attribute{Computed: true, MarkdownDescription: "The CAs' generation."},
 			"root_generation":            schema.Int64Attribute{Computed: true, MarkdownDescription: "The generation in which the roots were made."},
@@ -47,17 +52,20 @@ func (*clusterDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, 
 func (d *clusterDataSource) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	const title = "Cannot read the cluster"
 	var m clusterModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	l, err := d.backend.ledger(m.Cluster.ValueString())
-	if failed(&resp.Diagnostics, title, err) {
+	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}
 	trust, err := ledger.Read[*identity.Trust](ctx, l, identity.KindTrust)
-	if failed(&resp.Diagnostics, title, err) {
+	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}
-	m.trustModel, m.Generation, m.Bundles = trustValues(trust), intValue(trust.Generation), mapValue(trust.Bundles)
+	m.trustModel = newTrustModel(trust)
+	m.Generation = intValue(trust.Generation)
+	m.Bundles = mapValue(trust.Bundles)
 	resp.Diagnostics.Append(resp.State.Set(ctx, &m)...)
 }

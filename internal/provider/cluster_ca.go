@@ -17,41 +17,35 @@ import (
 )
 
 func newClusterCA(b *backend) resource.Resource {
-	return &identityResource{backend: b, kind: identity.KindRoots, schema: clusterCASchema, newModel: func() model { return &clusterCAModel{} }}
+	return &identityResource{
+		backend:  b,
+		kind:     identity.KindRoots,
+		schema:   clusterCASchema,
+		newModel: func() identityModel { return &clusterCAModel{} },
+	}
 }
 
 func clusterCASchema() schema.Schema {
 	return identitySchema("A cluster's certificate authorities, each under a root of its own.", map[string]schema.Attribute{
 		"distribution": schema.StringAttribute{
-			Optional: true, Computed: true, Validators: []validator.String{oneOf(identity.Distributions())},
-			MarkdownDescription: "`k3s`, `rke2`, `k3os`, `k0s`, or `etcd` for a standalone etcd cluster. It cannot change. Defaults to that of the stored cluster, and to `k3s` for a new one.",
+			Optional:   true,
+			Computed:   true,
+			Validators: []validator.String{oneOf(identity.Distributions())},
+			MarkdownDescription: alternatives(identity.Distributions()) + ", where `etcd` is a standalone etcd cluster. It cannot change. " +
+				"Defaults to the stored cluster's distribution, and to `k3s` for a new cluster.",
 		},
-		"root_generation": generationArgument("The generation in which the roots were made. For new roots, set it to the new `generation` in the apply that raises that."),
-		"retire_before":   generationArgument("Drops the trust of generations below this one, in place. It only rises, as far as `root_generation`, and in a later apply than the root rotation."),
-		"algorithm":       algorithmArgument(pki.ECDSAP256),
-		"validity":        stringArgument("10y", "The lifetime of the next signing CAs, in `y`, `d`, `h`, `m` or `s`. It is capped at that of the root or issuer.", validDuration()),
-		"root_validity":   stringArgument("20y", "The lifetime of the next roots.", validDuration()),
-		"allow_outage":    boolArgument(false, "Permits new roots that the old ones cannot vouch for: always so on k0s, and elsewhere once a root has expired. Defaults to `false`."),
-		"issuer": schema.SingleNestedAttribute{
-			Optional:            true,
-			MarkdownDescription: "A company CA to sign some of the cluster's CAs, in place of their own roots. Adding, changing or removing it takes new roots.",
-			Attributes: map[string]schema.Attribute{
-				"certificate_pem": schema.StringAttribute{
-					Required: true, MarkdownDescription: "The issuing certificate and every certificate above it up to the root, in any order.",
-				},
-				"private_key_pem_wo": schema.StringAttribute{
-					Optional: true, Sensitive: true, WriteOnly: true,
-					MarkdownDescription: "The issuing certificate's key, unencrypted. It is never stored, and is needed only in a run that makes a generation.",
-				},
-				"purposes": schema.SetAttribute{
-					Optional: true, ElementType: types.StringType,
-					Validators: []validator.Set{
-						setvalidator.SizeAtLeast(1), setvalidator.NoNullValues(), setvalidator.ValueStringsAre(oneOf(identity.Purposes())),
-					},
-					MarkdownDescription: "The CAs that it signs, of `server`, `client`, `request-header`, `etcd-server`, `etcd-peer` and `etcd`. Defaults to `server` alone. Any other lets the company's root vouch for cluster administrators.",
-				},
-			},
-		},
+		"root_generation": generationArgument("The generation in which the roots were made. " +
+			"For new roots, raise `generation` and set this to the same number in one apply."),
+		"retire_before": generationArgument("Stops trusting the generations below this one, without replacing the resource. " +
+			"It can only rise, at most to `root_generation`, and only in a later apply than the root rotation."),
+		"algorithm": algorithmArgument(pki.ECDSAP256),
+		"validity": stringArgument("10y",
+			"The lifetime of the next signing CAs, in `y`, `d`, `h`, `m` or `s`. They never outlive their root or issuer.", validDuration()),
+		"root_validity": stringArgument("20y", "The lifetime of the next roots.", validDuration()),
+		"allow_outage": boolArgument(false, "Permits new roots that the old ones cannot cross-sign. "+
+			"That is always the case on k0s, and elsewhere once a root has expired. Defaults to `false`."),
+		"issuer": issuerArgument(),
+
 		"ca_hash":                    result(aboutCAHash),
 		"certificate_authority_data": result(aboutCAData),
 		"fingerprints":               mapResult(aboutFingerprints),
@@ -60,8 +54,39 @@ func clusterCASchema() schema.Schema {
 	})
 }
 
+func issuerArgument() schema.SingleNestedAttribute {
+	return schema.SingleNestedAttribute{
+		Optional: true,
+		MarkdownDescription: "A company CA that signs some of the cluster's CAs, in place of their own roots. " +
+			"Adding, changing or removing it needs new roots.",
+		Attributes: map[string]schema.Attribute{
+			"certificate_pem": schema.StringAttribute{
+				Required:            true,
+				MarkdownDescription: "The issuing certificate and every certificate above it up to the root, in any order.",
+			},
+			"private_key_pem_wo": schema.StringAttribute{
+				Optional:            true,
+				Sensitive:           true,
+				WriteOnly:           true,
+				MarkdownDescription: "The issuing certificate's key, unencrypted. It is never stored, and is needed only in a run that makes a generation.",
+			},
+			"purposes": schema.SetAttribute{
+				Optional:    true,
+				ElementType: types.StringType,
+				Validators: []validator.Set{
+					setvalidator.SizeAtLeast(1),
+					setvalidator.NoNullValues(),
+					setvalidator.ValueStringsAre(oneOf(identity.Purposes())),
+				},
+				MarkdownDescription: "The CAs that it signs, each one of " + alternatives(identity.Purposes()) + ". Defaults to `server` alone. " +
+					"With any other, a certificate under the company's root can authenticate as a cluster administrator.",
+			},
+		},
+	}
+}
+
 type clusterCAModel struct {
-	common
+	commonModel
 	trustModel
 
 	Algorithm    types.String `tfsdk:"algorithm"`
@@ -72,7 +97,7 @@ type clusterCAModel struct {
 	Files        types.Map    `tfsdk:"files"`
 }
 
-// trustModel is the public facts that the resource and the data source both give.
+// trustModel is the public attributes that the resource and the data source both have.
 type trustModel struct {
 	Distribution   types.String `tfsdk:"distribution"`
 	RootGeneration types.Int64  `tfsdk:"root_generation"`
@@ -83,8 +108,8 @@ type trustModel struct {
 	ExpiresAt      types.String `tfsdk:"expires_at"`
 }
 
-func trustValues(trust *identity.Trust) trustModel {
-	_, end := trust.Window()
+func newTrustModel(trust *identity.Trust) trustModel {
+	_, expiry := trust.Window()
 	return trustModel{
 		Distribution:   types.StringValue(string(trust.Distribution)),
 		RootGeneration: intValue(trust.RootGeneration),
@@ -92,43 +117,52 @@ func trustValues(trust *identity.Trust) trustModel {
 		CAHash:         types.StringValue(trust.CAHash),
 		CAData:         types.StringValue(base64.StdEncoding.EncodeToString([]byte(trust.Bundle()))),
 		Fingerprints:   mapValue(trust.Fingerprints()),
-		ExpiresAt:      timeValue(end),
+		ExpiresAt:      timeValue(expiry),
 	}
 }
 
-func (m *clusterCAModel) request(t identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
-	q := identity.NewCARequest(t.Cluster, identity.Distribution(m.Distribution.ValueString()))
-	q.Owner, q.Generation = t.Owner, t.Generation
-	q.RootGeneration, q.RetireBefore, q.AllowOutage = intOf(m.RootGeneration), intOf(m.RetireBefore), m.AllowOutage.ValueBool()
-	q.Algorithm = cmp.Or(pki.Algorithm(m.Algorithm.ValueString()), q.Algorithm)
-	validity, _ := pki.ParseDuration(m.Validity.ValueString()) // validated, and 0 if unknown
-	rootValidity, _ := pki.ParseDuration(m.RootValidity.ValueString())
-	q.Validity, q.RootValidity = cmp.Or(validity, q.Validity), cmp.Or(rootValidity, q.RootValidity)
+func (m *clusterCAModel) request(target identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
+	request := identity.NewCARequest(target.Cluster, identity.Distribution(m.Distribution.ValueString()))
+	request.Owner = target.Owner
+	request.Generation = target.Generation
+	request.RootGeneration = intOf(m.RootGeneration)
+	request.RetireBefore = intOf(m.RetireBefore)
+	request.AllowOutage = m.AllowOutage.ValueBool()
+	request.Algorithm = cmp.Or(pki.Algorithm(m.Algorithm.ValueString()), request.Algorithm)
+	request.Validity = cmp.Or(durationOf(m.Validity), request.Validity)
+	request.RootValidity = cmp.Or(durationOf(m.RootValidity), request.RootValidity)
 	if m.Issuer.IsNull() || !config["issuer"].IsFullyKnown() {
-		return q, nil
+		return request, nil
 	}
+
 	issuer := m.Issuer.Attributes()
+	chain := stringOf(issuer["certificate_pem"])
+	key := secretOf(attributesOf(config["issuer"])["private_key_pem_wo"])
 	purposes, _ := issuer["purposes"].(types.Set)
 	var err error
-	q.Issuer, err = identity.ParseIssuer(stringOf(issuer["certificate_pem"]),
-		writeOnly(attributesOf(config["issuer"])["private_key_pem_wo"]), stringsOf[identity.Purpose](purposes.Elements()))
-	return q, err
+	request.Issuer, err = identity.ParseIssuer(chain, key, stringsOf[identity.Purpose](purposes.Elements()))
+	return request, err
 }
 
-func (m *clusterCAModel) show(record identity.Primary) error {
+func (m *clusterCAModel) setResults(record identity.Primary) error {
 	roots, err := identity.As[*identity.Roots](record)
 	if err != nil {
 		return err
 	}
 	ca := roots.CA()
-	m.trustModel, m.Files = trustValues(&ca.Trust), m.files(specs.CAFiles(ca))
+	m.trustModel = newTrustModel(&ca.Trust)
+	m.Files = m.secretFiles(specs.CAFiles(ca))
 	return nil
 }
 
-func (m *clusterCAModel) blur(next identity.Primary) {
-	m.CAData, m.ExpiresAt = types.StringUnknown(), types.StringUnknown()
-	m.Fingerprints, m.Files = types.MapUnknown(types.StringType), m.unknownFiles()
-	if next == nil || next.Head().Generation == 1 || next.Head().Change.NewHash {
+func (m *clusterCAModel) markKeysUnknown(planned identity.Primary) {
+	m.CAData = types.StringUnknown()
+	m.ExpiresAt = types.StringUnknown()
+	m.Fingerprints = types.MapUnknown(types.StringType)
+	m.Files = m.unknownSecretFiles()
+	// A hash that stays known spares everything that uses it a change.
+	isRotation := planned != nil && planned.Head().Generation > 1
+	if !isRotation || planned.Head().Change.NewHash {
 		m.CAHash = types.StringUnknown()
 	}
 }

@@ -8,11 +8,12 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-// failed reports whether there is an error, which it adds to diags. A refusal
-// brings its own title and argument; any other error goes under title.
-func failed(diags *diag.Diagnostics, title string, err error) bool {
+// reportError adds err to diags and returns true, unless err is nil. A refusal
+// has its own title and argument. Any other error gets the given title.
+func reportError(diags *diag.Diagnostics, title string, err error) bool {
 	if err == nil {
 		return false
 	}
@@ -30,12 +31,29 @@ func warn(diags *diag.Diagnostics, notices ...identity.Notice) {
 	}
 }
 
-// quotesSecret reports whether a diagnostic must not point at an argument,
-// because the CLI would quote its source, which may be a secret.
-func quotesSecret(argument string) bool { return argument == "token_wo" || argument == "issuer" }
+// warnOfDrift reports what a refresh found, if anything. remedy says what an
+// apply will do about it.
+func warnOfDrift(diags *diag.Diagnostics, drift error, remedy string) {
+	switch {
+	case errors.Is(drift, store.ErrScheduled):
+		warnOfDeletion(diags, drift)
+	case drift != nil:
+		diags.AddWarning("The store differs from the state", sentence(drift)+"\n\n"+remedy)
+	}
+}
 
+func warnOfDeletion(diags *diag.Diagnostics, err error) {
+	diags.AddWarning("A secret is scheduled for deletion",
+		sentence(err)+"\n\nNodes cannot read it, and an apply fails until it is restored. A destroy works.")
+}
+
+// mayHoldSecret reports whether an argument's source may be a secret. The CLI
+// quotes the line that a diagnostic points at, so none may point at these.
+func mayHoldSecret(argument string) bool { return argument == "token_wo" || argument == "issuer" }
+
+// pointAt attaches d to a top-level argument, if that is safe.
 func pointAt(argument string, d diag.Diagnostic) diag.Diagnostic {
-	if argument == "" || quotesSecret(argument) {
+	if argument == "" || mayHoldSecret(argument) {
 		return d
 	}
 	return diag.WithPath(path.Root(argument), d)
@@ -45,7 +63,8 @@ func pointAt(argument string, d diag.Diagnostic) diag.Diagnostic {
 func sentence(err error) string {
 	lines := strings.Split(err.Error(), "\n")
 	for i, line := range lines {
-		if line != "" && 'a' <= line[0] && line[0] <= 'z' {
+		startsInLowerCase := line != "" && 'a' <= line[0] && line[0] <= 'z'
+		if startsInLowerCase {
 			lines[i] = strings.ToUpper(line[:1]) + strings.TrimSuffix(line[1:], ".") + "."
 		}
 	}

@@ -12,9 +12,9 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
+// kubeconfigEphemeral signs a client certificate with the stored client CA.
 type kubeconfigEphemeral struct{ backend *backend }
 
 type kubeconfigModel struct {
@@ -41,69 +41,97 @@ func (*kubeconfigEphemeral) Schema(_ context.Context, _ ephemeral.SchemaRequest,
 	optional := func(description string, valid validator.String) schema.StringAttribute {
 		return schema.StringAttribute{Optional: true, Validators: []validator.String{valid}, MarkdownDescription: description}
 	}
-	computed := func(sensitive bool, description string) schema.StringAttribute {
-		return schema.StringAttribute{Computed: true, Sensitive: sensitive, MarkdownDescription: description}
+	public := func(description string) schema.StringAttribute {
+		return schema.StringAttribute{Computed: true, MarkdownDescription: description}
+	}
+	secret := func(description string) schema.StringAttribute {
+		return schema.StringAttribute{Computed: true, Sensitive: true, MarkdownDescription: description}
 	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Short-lived credentials for a cluster's API server, signed with the stored client CA and kept out of plan and state. " +
 			"The cluster is not contacted, so they can be made before it first boots, and they work on both sides of a rotation.",
 		Attributes: map[string]schema.Attribute{
-			"cluster": schema.StringAttribute{Required: true, Validators: []validator.String{validName("cluster")}, MarkdownDescription: aboutCluster},
-			"server":  optional("The API server's URL. Defaults to `"+identity.DefaultServer+"`.", checks("server URL", identity.ValidateServer)),
-			"user":    optional("The user's name. Defaults to `"+identity.AdminUser+"`.", validSubjectPart()),
+			"cluster": schema.StringAttribute{
+				Required:            true,
+				Validators:          []validator.String{validName("cluster")},
+				MarkdownDescription: aboutCluster,
+			},
+			"server": optional("The API server's URL. Defaults to `"+identity.DefaultServer+"`.", checks("server URL", identity.ValidateServer)),
+			"user":   optional("The user's name. Defaults to `"+identity.AdminUser+"`.", validSubjectPart()),
 			"groups": schema.ListAttribute{
-				Optional: true, ElementType: types.StringType,
+				Optional:            true,
+				ElementType:         types.StringType,
 				Validators:          []validator.List{listvalidator.NoNullValues(), listvalidator.ValueStringsAre(validSubjectPart())},
 				MarkdownDescription: "The user's groups. Defaults to none, or to `" + identity.AdminGroup + "` if `user` is not set either.",
 			},
 			"validity": optional("How long the credentials last, from `1m` to `30d`. They must outlast the apply, and cannot be revoked. Defaults to `1h`.", validDuration()),
 			"wait_for": waitForArgument(),
 
-			"kubeconfig":             computed(true, "A whole kubeconfig."),
-			"host":                   computed(false, "The API server's URL. This and the next three are named as the kubernetes and helm providers' arguments."),
-			"cluster_ca_certificate": computed(false, "The bundle to verify the server with, in PEM."),
-			"client_certificate":     computed(false, "The user's certificate and its intermediates, in PEM."),
-			"client_key":             computed(true, "The user's private key, in PEM."),
-			"expires_at":             computed(false, "When the certificate ends (RFC 3339)."),
+			"kubeconfig": secret("A whole kubeconfig."),
+			"host": public("The API server's URL. " +
+				"This, `cluster_ca_certificate`, `client_certificate` and `client_key` have the names of the kubernetes and helm providers' arguments."),
+			"cluster_ca_certificate": public("The bundle to verify the server with, in PEM."),
+			"client_certificate":     public("The user's certificate and its intermediates, in PEM."),
+			"client_key":             secret("The user's private key, in PEM."),
+			"expires_at":             public("When the certificate expires (RFC 3339)."),
 		},
 	}
 }
 
 func (e *kubeconfigEphemeral) Open(ctx context.Context, req ephemeral.OpenRequest, resp *ephemeral.OpenResponse) {
 	var m kubeconfigModel
-	if resp.Diagnostics.Append(req.Config.Get(ctx, &m)...); resp.Diagnostics.HasError() {
+	resp.Diagnostics.Append(req.Config.Get(ctx, &m)...)
+	if resp.Diagnostics.HasError() {
 		return
 	}
-	if !failed(&resp.Diagnostics, "Cannot make the kubeconfig", e.sign(ctx, &m)) {
-		resp.Diagnostics.Append(resp.Result.Set(ctx, &m)...)
+	err := e.sign(ctx, &m)
+	if reportError(&resp.Diagnostics, "Cannot make the kubeconfig", err) {
+		return
 	}
+	resp.Diagnostics.Append(resp.Result.Set(ctx, &m)...)
 }
 
 func (e *kubeconfigEphemeral) sign(ctx context.Context, m *kubeconfigModel) error {
-	request := identity.CredentialRequest{Server: m.Server.ValueString(), User: m.User.ValueString()}
-	request.Validity, _ = pki.ParseDuration(m.Validity.ValueString()) // validated, and 0 if unset
-	if !m.Groups.IsNull() {
-		request.Groups = append([]string{}, stringsOf[string](m.Groups.Elements())...)
-	}
 	l, err := e.backend.ledger(m.Cluster.ValueString())
 	if err != nil {
 		return err
 	}
 	var ca *identity.CA
-	if err := readIfStored(ctx, l, identity.KindCA, &ca)(); err != nil {
+	if err := readIfStored(ctx, l, identity.KindCA, &ca); err != nil {
 		return err
 	}
 	if ca == nil {
 		return identity.Refuse("cluster", "No such cluster",
-			"The store has no CA for cluster %q. Check the name, the store and the region. If this apply creates the CA, put its stored.checksum in wait_for.", l.Cluster)
+			"The store has no CA for cluster %q. Check the name, the store and the region. "+
+				"If this apply creates the CA, put its stored.checksum in wait_for.",
+			l.Cluster)
 	}
-	credential, err := ca.Credential(request.WithDefaults(), time.Now())
+	credential, err := ca.Credential(m.request(), time.Now())
 	if err != nil {
 		return err
 	}
-	text, err := distro.Kubeconfig(credential)
-	m.Kubeconfig, m.Host, m.ExpiresAt = types.StringValue(text.Reveal()), types.StringValue(credential.Server), timeValue(credential.ExpiresAt)
-	m.ServerCA, m.Certificate = types.StringValue(credential.ServerCA), types.StringValue(credential.Certificate)
+	kubeconfig, err := distro.Kubeconfig(credential)
+	if err != nil {
+		return err
+	}
+	m.Kubeconfig = types.StringValue(kubeconfig.Reveal())
+	m.Host = types.StringValue(credential.Server)
+	m.ServerCA = types.StringValue(credential.ServerCA)
+	m.Certificate = types.StringValue(credential.Certificate)
 	m.Key = types.StringValue(credential.Key.Reveal())
-	return err
+	m.ExpiresAt = timeValue(credential.ExpiresAt)
+	return nil
+}
+
+func (m *kubeconfigModel) request() identity.CredentialRequest {
+	request := identity.CredentialRequest{
+		Server:   m.Server.ValueString(),
+		User:     m.User.ValueString(),
+		Validity: durationOf(m.Validity),
+	}
+	if !m.Groups.IsNull() {
+		// An empty list must not become nil, which asks for the default groups.
+		request.Groups = append([]string{}, stringsOf[string](m.Groups.Elements())...)
+	}
+	return request.WithDefaults()
 }

@@ -2,8 +2,6 @@ package provider
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
-	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
 // identityResource is the lifecycle of the four resources that each own a record.
@@ -23,7 +20,7 @@ type identityResource struct {
 	backend  *backend
 	kind     identity.Kind
 	schema   func() schema.Schema
-	newModel func() model
+	newModel func() identityModel
 }
 
 var (
@@ -43,57 +40,72 @@ func (r *identityResource) Schema(_ context.Context, _ resource.SchemaRequest, r
 	resp.Schema = r.schema()
 }
 
-// decode reads a plan or a state, given its Get.
-func (r *identityResource) decode(ctx context.Context, get func(context.Context, any) diag.Diagnostics, diags *diag.Diagnostics) model {
+// planOrState is a tfsdk.Plan or a tfsdk.State.
+type planOrState interface {
+	Get(ctx context.Context, target any) diag.Diagnostics
+}
+
+func (r *identityResource) decode(ctx context.Context, from planOrState, diags *diag.Diagnostics) identityModel {
 	m := r.newModel()
-	diags.Append(get(ctx, m)...)
+	diags.Append(from.Get(ctx, m)...)
 	return m
 }
 
-func (r *identityResource) key(m model) recordKey {
-	return recordKey{r.kind, m.base().Cluster.ValueString()}
+func (r *identityResource) key(m identityModel) recordKey {
+	return recordKey{kind: r.kind, cluster: m.common().Cluster.ValueString()}
 }
 
-func (r *identityResource) requestOf(plan model, config tfsdk.Config) (identity.Request, error) {
-	c := plan.base()
-	target := identity.Target{Kind: r.kind, Cluster: c.Cluster.ValueString(), Owner: c.Owner.ValueString(), Generation: intOf(c.Generation)}
+func (r *identityResource) requestOf(plan identityModel, config tfsdk.Config) (identity.Request, error) {
+	c := plan.common()
+	target := identity.Target{
+		Kind:       r.kind,
+		Cluster:    c.Cluster.ValueString(),
+		Owner:      c.Owner.ValueString(),
+		Generation: intOf(c.Generation),
+	}
 	return plan.request(target, attributesOf(config.Raw))
 }
 
-// open returns the ledger of state's cluster and the state's copy.
-func (r *identityResource) open(state model) (*ledger.Ledger, *ledger.Copy, error) {
-	l, err := r.backend.ledger(state.base().Cluster.ValueString())
+// open returns the ledger of the state's cluster, and the state's copy of the record.
+func (r *identityResource) open(state identityModel) (*ledger.Ledger, *ledger.Copy, error) {
+	l, err := r.backend.ledger(state.common().Cluster.ValueString())
 	if err != nil {
 		return nil, nil, err
 	}
-	held, err := state.base().held()
-	return l, held, err
+	inState, err := state.common().stateCopy()
+	return l, inState, err
 }
 
+// Create sets no state if it fails, so Terraform taints nothing. The next apply
+// adopts whatever was written.
 func (r *identityResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	m := r.decode(ctx, req.Plan.Get, &resp.Diagnostics)
+	plan := r.decode(ctx, req.Plan, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	// An error leaves no state, and so no taint: the next apply adopts whatever was written.
-	if !failed(&resp.Diagnostics, "Cannot store the identity", r.apply(ctx, m, nil, req.Config, &resp.Diagnostics)) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	err := r.apply(ctx, plan, nil, req.Config, &resp.Diagnostics)
+	if reportError(&resp.Diagnostics, "Cannot store the identity", err) {
+		return
 	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
 }
 
 func (r *identityResource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	m, prior := r.decode(ctx, req.Plan.Get, &resp.Diagnostics), r.decode(ctx, req.State.Get, &resp.Diagnostics)
+	plan := r.decode(ctx, req.Plan, &resp.Diagnostics)
+	prior := r.decode(ctx, req.State, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	if !failed(&resp.Diagnostics, "Cannot store the identity", r.apply(ctx, m, prior, req.Config, &resp.Diagnostics)) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	err := r.apply(ctx, plan, prior, req.Config, &resp.Diagnostics)
+	if reportError(&resp.Diagnostics, "Cannot store the identity", err) {
+		return
 	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
 }
 
-// apply brings the store to the plan m, and fills m in. prior is nil in a create.
-func (r *identityResource) apply(ctx context.Context, m, prior model, config tfsdk.Config, diags *diag.Diagnostics) error {
-	request, err := r.requestOf(m, config)
+// apply makes the store match plan, and fills in plan's results. prior is nil in a create.
+func (r *identityResource) apply(ctx context.Context, plan, prior identityModel, config tfsdk.Config, diags *diag.Diagnostics) error {
+	request, err := r.requestOf(plan, config)
 	if err != nil {
 		return err
 	}
@@ -101,121 +113,125 @@ func (r *identityResource) apply(ctx context.Context, m, prior model, config tfs
 	if err != nil {
 		return err
 	}
-	var held *ledger.Copy
-	applied := settingsValue(&store.Settings{})
+	var inState *ledger.Copy
+	applied := noSettings()
 	if prior != nil {
-		if held, err = prior.base().held(); err != nil {
+		applied = prior.common().appliedSettings()
+		inState, err = prior.common().stateCopy()
+		if err != nil {
 			return err
 		}
-		applied = storedOf(prior.base().Stored).Settings
 	}
-	outcome, err := l.Apply(ctx, request, held)
+
+	outcome, err := l.Apply(ctx, request, inState)
 	if err != nil {
 		return err
 	}
 	tflog.Info(ctx, "Stored a record", map[string]any{"secret": l.Name(r.kind), "action": string(outcome.Action), "serial": outcome.Serial})
-	if !outcome.Changes && storedOf(m.base().Stored).Checksum.IsUnknown() {
-		warn(diags, outcome.Warnings...) // another run came first, so the plan gave other warnings
+	changeWasPlanned := storedOf(plan.common().Stored).Checksum.IsUnknown()
+	if changeWasPlanned && !outcome.Changes {
+		// Another run made the change first, so the plan showed other warnings than these.
+		warn(diags, outcome.Warnings...)
 	}
-	settings := settingsValue(r.backend.settings)
-	moved := held != nil && held.Location != outcome.Location
-	if outcome.Action != identity.Create && (moved || !settings.Equal(applied)) {
+
+	// A new identity's secrets got the provider's settings when they were created.
+	isNew := outcome.Action == identity.Create
+	moved := inState != nil && inState.Location != outcome.Location
+	if !isNew && (moved || r.backend.settingsChanged(applied)) {
 		if err := l.Configure(ctx, r.kind, recordedSettings(applied)); err != nil {
 			return err
 		}
 	}
-	r.backend.memory.noteState(r.key(m), outcome.Mark)
-	return show(m, &outcome.Entry, settings)
+	r.backend.memory.noteState(r.key(plan), outcome.Mark)
+	return setAllResults(plan, &outcome.Entry, settingsValue(r.backend.settings))
 }
 
-// Read never drops the resource: the state may be the last copy.
+// Read never removes the resource, because the state may hold the last copy.
 func (r *identityResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	m := r.decode(ctx, req.State.Get, &resp.Diagnostics)
+	state := r.decode(ctx, req.State, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() || !r.backend.ready() {
 		return
 	}
-	changed, err := r.refresh(ctx, m, &resp.Diagnostics)
-	if !failed(&resp.Diagnostics, "Cannot read the identity", err) && changed {
-		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	changed, err := r.refresh(ctx, state, &resp.Diagnostics)
+	if reportError(&resp.Diagnostics, "Cannot read the identity", err) {
+		return
+	}
+	if changed {
+		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 	}
 }
 
-func (r *identityResource) refresh(ctx context.Context, m model, diags *diag.Diagnostics) (changed bool, err error) {
-	l, held, err := r.open(m)
+// refresh updates state from the store. It leaves an unchanged state alone,
+// which saves computing and encoding the results again.
+func (r *identityResource) refresh(ctx context.Context, state identityModel, diags *diag.Diagnostics) (changed bool, err error) {
+	l, inState, err := r.open(state)
 	if err != nil {
 		return false, err
 	}
-	status, err := l.Refresh(ctx, r.kind, *held)
+	status, err := l.Refresh(ctx, r.kind, *inState)
 	if err != nil {
 		return false, err
 	}
-	c := m.base()
-	wasInSync := c.InSync.ValueBool()
+	warnOfDrift(diags, status.Drift, "Unless the plan is refused, an apply repairs this with the same keys.")
+
+	c := state.common()
+	inSync := status.Drift == nil
+	changed = inSync != c.InSync.ValueBool()
 	if entry := status.Entry; entry != nil {
-		r.backend.memory.noteRefresh(r.key(m), entry.Record)
+		r.backend.memory.noteRefresh(r.key(state), entry.Record)
+		priorARN := c.SecretARN.ValueString()
 		if entry.ARN == "" {
-			entry.ARN = c.SecretARN.ValueString()
+			entry.ARN = priorARN
 		}
-		if changed = entry.Stamp != held.Stamp || entry.ARN != c.SecretARN.ValueString(); changed {
-			err = show(m, entry, storedOf(c.Stored).Settings)
+		if entry.Stamp != inState.Stamp || entry.ARN != priorARN {
+			changed = true
+			if err := setAllResults(state, entry, c.appliedSettings()); err != nil {
+				return false, err
+			}
 		}
 	}
-	c.InSync = types.BoolValue(status.Drift == nil)
-	switch {
-	case errors.Is(status.Drift, store.ErrScheduled):
-		warnOfDeletion(diags, status.Drift)
-	case status.Drift != nil:
-		diags.AddWarning("The store differs from the state", sentence(status.Drift)+"\n\nUnless the plan is refused, an apply mends this with the same keys.")
-	}
-	return changed || wasInSync != c.InSync.ValueBool(), err
+	c.InSync = types.BoolValue(inSync)
+	return changed, nil
 }
 
-func warnOfDeletion(diags *diag.Diagnostics, err error) {
-	diags.AddWarning("A secret is scheduled for deletion", sentence(err)+"\n\nNodes cannot read it, and an apply fails until it is restored. A destroy works.")
-}
-
-// Delete writes nothing, as it cannot tell a replacement from a destroy.
+// Delete writes nothing, because it cannot tell a replacement from a destroy.
+// It only checks that the state is not the last copy.
 func (r *identityResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	m := r.decode(ctx, req.State.Get, &resp.Diagnostics)
+	const title = "Cannot check that the store keeps the identity"
+	state := r.decode(ctx, req.State, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	l, held, err := r.open(m)
-	if err == nil {
-		err = l.Release(ctx, r.kind, *held)
-	}
-	failed(&resp.Diagnostics, "Cannot check that the store keeps the identity", err)
-}
-
-// warnOfRemains is silent for the old object of a create-first rotation.
-func (r *identityResource) warnOfRemains(state model, diags *diag.Diagnostics) {
-	if newest, _ := r.backend.memory.state(r.key(state)); newest.Serial > intOf(storedOf(state.base().Stored).Serial) {
+	l, inState, err := r.open(state)
+	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}
-	cluster := state.base().Cluster.ValueString()
-	diags.AddWarning("The secrets remain in the store", fmt.Sprintf(
-		"Destroying this resource deletes nothing of cluster %q, and a later apply adopts whatever the store holds. To delete them, run `k3spki purge --cluster %s`.", cluster, cluster))
+	err = l.Release(ctx, r.kind, *inState)
+	reportError(&resp.Diagnostics, title, err)
 }
 
-// ImportState cannot see the configuration, so it brings no keys.
+// ImportState puts no keys in the state. It cannot see the configuration, which
+// may have keep_keys_in_state = false.
 func (r *identityResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	const title = "Cannot import the identity"
 	l, err := r.backend.ledger(req.ID)
-	if failed(&resp.Diagnostics, title, err) {
+	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}
 	status, err := l.Find(ctx, r.kind)
-	if failed(&resp.Diagnostics, title, err) {
+	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}
 	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("cluster"), req.ID)...)
-	m := r.decode(ctx, resp.State.Get, &resp.Diagnostics)
+	state := r.decode(ctx, resp.State, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	c := m.base()
-	c.KeepKeys, c.Owner = types.BoolValue(false), optionalValue(status.Entry.Owner)
-	if !failed(&resp.Diagnostics, title, show(m, status.Entry, settingsValue(&store.Settings{}))) {
-		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	state.common().KeepKeys = types.BoolValue(false)
+	state.common().Owner = optionalValue(status.Entry.Owner)
+	err = setAllResults(state, status.Entry, noSettings())
+	if reportError(&resp.Diagnostics, title, err) {
+		return
 	}
+	resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 }

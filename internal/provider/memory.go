@@ -7,9 +7,10 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// memory carries between the calls of one run what the protocol does not. Plan
-// and apply are separate processes, so it only ever adds a refusal, a warning
-// or a known value, and never decides what is written.
+// memory holds facts that one call learns and a later call of the same run needs,
+// where Terraform does not pass them on. Plan and apply run in separate
+// processes. So memory may add a refusal, a warning or a known value, but must
+// never decide what is written.
 type memory struct {
 	mu sync.Mutex
 	// inState has the newest record that any object in state stands for.
@@ -20,6 +21,7 @@ type memory struct {
 	passwords map[recordKey]pki.Secret
 }
 
+// recordKey names one record of one cluster.
 type recordKey struct {
 	kind    identity.Kind
 	cluster string
@@ -36,7 +38,8 @@ func (m *memory) noteState(key recordKey, mark identity.Mark) {
 	}
 }
 
-func (m *memory) state(key recordKey) (identity.Mark, bool) {
+// newestInState reports false if no object in state stands for the record.
+func (m *memory) newestInState(key recordKey) (identity.Mark, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	mark, ok := m.inState[key]
@@ -52,24 +55,27 @@ func (m *memory) noteRefresh(key recordKey, record identity.Primary) {
 	m.refreshed[key] = record
 }
 
-// takeRefresh returns nil if there was no refresh.
+// takeRefresh returns and forgets what a refresh read. It returns nil if there was none.
 func (m *memory) takeRefresh(key recordKey) identity.Primary {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer delete(m.refreshed, key)
-	return m.refreshed[key]
+	record := m.refreshed[key]
+	delete(m.refreshed, key)
+	return record
 }
 
-// notePassword refuses a token_wo that the cluster's other token was just
-// planned with. In a first apply the store has neither to compare.
+// notePassword remembers a token_wo, and refuses it if the cluster's other token
+// was planned with the same. The ledger cannot check that in a first apply,
+// because the store has neither token yet.
 func (m *memory) notePassword(request identity.TokenRequest) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.passwords == nil {
 		m.passwords = map[recordKey]pki.Secret{}
 	}
-	m.passwords[recordKey{request.Kind, request.Cluster}] = request.Password
-	if !request.Password.IsZero() && request.Password.Equal(m.passwords[recordKey{request.Counterpart(), request.Cluster}]) {
+	m.passwords[recordKey{kind: request.Kind, cluster: request.Cluster}] = request.Password
+	other := m.passwords[recordKey{kind: request.Counterpart(), cluster: request.Cluster}]
+	if !request.Password.IsZero() && request.Password.Equal(other) {
 		return request.RefuseShared()
 	}
 	return nil

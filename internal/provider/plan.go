@@ -3,9 +3,9 @@ package provider
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -18,193 +18,219 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-// priorGeneration is a key of private state. A replacement is planned in two
-// calls, and this is all that the second, which looks like a create, hears of the first.
-const priorGeneration = "prior_generation"
+// priorGenerationKey is a key of private state. Terraform plans a replacement in
+// two calls. The second looks like a create, and private state is all that it
+// gets from the first.
+const priorGenerationKey = "prior_generation"
 
-// planning is one call of ModifyPlan.
-type planning struct {
+const planErrorTitle = "Cannot plan the identity"
+
+// planner is one call of ModifyPlan.
+type planner struct {
 	*identityResource
 
 	diags *diag.Diagnostics
 	// plan is what is being planned, and request is what it asks for.
-	plan    model
+	plan    identityModel
 	request identity.Request
-	// unknown has the arguments that are not known yet.
+	// unknown names the arguments that are not known yet.
 	unknown []string
 }
 
-// ModifyPlan makes every refusal that it can, since a replacement may delete
+// ModifyPlan makes every refusal that it can, because a replacement may delete
 // the old object before Create runs.
 func (r *identityResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	const title = "Cannot plan the identity"
 	diags := &resp.Diagnostics
 	if req.Plan.Raw.IsNull() {
-		r.warnOfRemains(r.decode(ctx, req.State.Get, diags), diags)
+		state := r.decode(ctx, req.State, diags)
+		r.warnThatSecretsRemain(state, diags)
 		return
 	}
-	p := planning{identityResource: r, diags: diags, plan: r.decode(ctx, req.Plan.Get, diags), unknown: unknownArguments(req.Config.Raw)}
-	if diags.HasError() || failed(diags, title, p.requireKnown()) {
+	p := planner{identityResource: r, diags: diags, unknown: unknownArguments(req.Config.Raw)}
+	p.plan = r.decode(ctx, req.Plan, diags)
+	if diags.HasError() {
 		return
 	}
-	var err error
-	if p.request, err = r.requestOf(p.plan, req.Config); failed(diags, title, err) {
+	err := p.requireKnownForReview()
+	if reportError(diags, planErrorTitle, err) {
 		return
 	}
-	finish := func(err error) {
-		if !failed(diags, title, err) {
-			diags.Append(resp.Plan.Set(ctx, p.plan)...)
-		}
+	p.request, err = r.requestOf(p.plan, req.Config)
+	if reportError(diags, planErrorTitle, err) {
+		return
 	}
-
 	if req.State.Raw.IsNull() {
-		replaced, readDiags := req.Private.GetKey(ctx, priorGeneration)
-		diags.Append(readDiags...)
-		generation, _ := strconv.Atoi(string(replaced)) // 0 unless this is a second call
-		finish(p.create(ctx, generation))
-		return
-	}
-
-	prior := r.decode(ctx, req.State.Get, diags)
-	was := prior.base()
-	if diags.Append(resp.Private.SetKey(ctx, priorGeneration, []byte(was.Generation.String()))...); diags.HasError() {
-		return
-	}
-	switch unchanged := req.Plan.Raw.Equal(req.State.Raw); {
-	case unchanged && was.InSync.ValueBool() && p.keepsSettings(prior):
-		p.advise(prior)
-	case !was.Generation.Equal(p.plan.base().Generation):
-		resp.RequiresReplace.Append(path.Root("generation"))
-		finish(p.rotate(ctx, prior))
-	default:
-		retires := !attributesOf(req.Plan.Raw)["retire_before"].Equal(attributesOf(req.State.Raw)["retire_before"])
-		finish(p.update(ctx, prior, unchanged, retires))
+		p.withoutState(ctx, req, resp)
+	} else {
+		p.withState(ctx, req, resp)
 	}
 }
 
-// requireKnown refuses to leave to the apply the arguments that a review is about.
-func (p planning) requireKnown() error {
-	for _, name := range []string{"generation", "root_generation", "retire_before", "distribution", "keep_keys_in_state"} {
-		if slices.Contains(p.unknown, name) {
-			return identity.Refuse(name, name+" must be known at plan time",
-				"The value of %s will be known only after apply, so the plan cannot say what would happen to the cluster. Give it a literal value or a variable.", name)
+// withoutState handles a call that shows no prior object.
+func (p planner) withoutState(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	value, diags := req.Private.GetKey(ctx, priorGenerationKey)
+	p.diags.Append(diags...)
+	replacedGeneration, _ := strconv.Atoi(string(value)) // 0 unless this is a replacement's second call
+	err := p.create(ctx, replacedGeneration)
+	p.finish(ctx, resp, err)
+}
+
+// withState handles a call for an object that exists.
+func (p planner) withState(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	prior := p.decode(ctx, req.State, p.diags)
+	was := prior.common()
+	p.diags.Append(resp.Private.SetKey(ctx, priorGenerationKey, []byte(was.Generation.String()))...)
+	if p.diags.HasError() {
+		return
+	}
+	sameArguments := req.Plan.Raw.Equal(req.State.Raw)
+	nothingToDo := sameArguments && was.InSync.ValueBool() && !p.backend.settingsChanged(was.appliedSettings())
+	if nothingToDo {
+		p.warnWithoutStore(prior)
+		return
+	}
+	if !was.Generation.Equal(p.plan.common().Generation) {
+		resp.RequiresReplace.Append(path.Root("generation"))
+		err := p.rotate(ctx, prior)
+		p.finish(ctx, resp, err)
+		return
+	}
+	retireBefore := attributesOf(req.Plan.Raw)["retire_before"]
+	priorRetireBefore := attributesOf(req.State.Raw)["retire_before"]
+	err := p.update(ctx, prior, sameArguments, !retireBefore.Equal(priorRetireBefore))
+	p.finish(ctx, resp, err)
+}
+
+// finish reports err or, if there is none, hands the plan to Terraform.
+func (p planner) finish(ctx context.Context, resp *resource.ModifyPlanResponse, err error) {
+	if reportError(p.diags, planErrorTitle, err) {
+		return
+	}
+	p.diags.Append(resp.Plan.Set(ctx, p.plan)...)
+}
+
+// create plans a new object. An old one may exist all the same: it may be
+// tainted, or be in the middle of a replacement and at replacedGeneration.
+func (p planner) create(ctx context.Context, replacedGeneration int) error {
+	target := p.request.Target()
+	if replacedGeneration == target.Generation {
+		return identity.Refuse("generation", "Replacing does not rotate",
+			"This resource is to be replaced, by -replace or replace_triggered_by, but would get the same keys again. "+
+				"To rotate, set generation = %d and drop the request to replace.",
+			target.Generation+1)
+	}
+	inState, existsInState := p.backend.memory.newestInState(p.key(p.plan))
+	if !existsInState && target.Generation == 1 && !p.canDecide() {
+		return p.createWithUnknowns(ctx)
+	}
+	if err := p.requireKnownForChange(); err != nil {
+		return err
+	}
+	outcome, err := p.dryRun(ctx, nil)
+	if errors.Is(err, store.ErrScheduled) && !existsInState {
+		// A destroy makes this call for a resource that an earlier destroy removed.
+		warnOfDeletion(p.diags, err)
+		markAllUnknown(p.plan)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if existsInState {
+		if err := p.requireStoreHas(inState, outcome.Before); err != nil {
+			return err
 		}
+	}
+	return p.accept(outcome)
+}
+
+// createWithUnknowns plans generation 1 while an argument is unknown. The plan of
+// a new identity is the same whatever its arguments are. Anything else, such as
+// an adoption, is left to the apply.
+func (p planner) createWithUnknowns(ctx context.Context) error {
+	outcome, err := p.dryRun(ctx, nil)
+	if err == nil && outcome.Action == identity.Create {
+		return p.accept(outcome)
+	}
+	markAllUnknown(p.plan)
+	return nil
+}
+
+// rotate is the first call of a replacement. The CLIs show its warnings, and
+// drop those of the second call.
+func (p planner) rotate(ctx context.Context, prior identityModel) error {
+	if err := errors.Join(p.requireSameCluster(prior), p.requireKnownForChange()); err != nil {
+		return err
+	}
+	outcome, err := p.dryRun(ctx, prior)
+	if err != nil {
+		return err
+	}
+	if p.backend.settingsRemoved(prior.common().appliedSettings()) {
+		return identity.Refuse("generation", "Change the provider's settings before rotating",
+			"A tag, a replica or the KMS key was removed from the provider. "+
+				"A replacement cannot see what the secrets had before, and would leave it on them. "+
+				"Apply with generation = %d first, then rotate.",
+			intOf(prior.common().Generation))
+	}
+	if slices.Contains(p.unknown, "token_wo") {
+		p.diags.AddWarning("token_wo is checked only during the apply",
+			"Its value is not known yet. If it is refused then, the store keeps the current token, and the next apply with a usable value rotates.")
+	}
+	return p.accept(outcome)
+}
+
+// update plans a change in place. A retirement is always checked against the
+// store. Any other update can be planned without it.
+func (p planner) update(ctx context.Context, prior identityModel, sameArguments, retires bool) error {
+	if err := p.requireSameCluster(prior); err != nil {
+		return err
+	}
+	if !retires && !p.canDecide() {
+		return p.updateWithoutStore(prior, sameArguments)
+	}
+	if err := p.requireKnownForChange(); err != nil {
+		return err
+	}
+	outcome, err := p.dryRun(ctx, prior)
+	if errors.Is(err, store.ErrScheduled) && !retires {
+		// A destroy makes this call too, and must work after a purge.
+		warnOfDeletion(p.diags, err)
+		return p.updateWithoutStore(prior, sameArguments)
+	}
+	if err != nil {
+		return err
+	}
+	return p.accept(outcome)
+}
+
+// updateWithoutStore plans an update that either keeps the keys or is refused
+// during the apply. The results that come from the keys stay known, so that
+// resources which use them show no change.
+func (p planner) updateWithoutStore(prior identityModel, sameArguments bool) error {
+	was := prior.common()
+	c := p.plan.common()
+	if !sameArguments {
+		markAllUnknown(p.plan)
+		c.Summary = was.Summary
+		c.Impact = was.Impact
+		if record := p.priorRecord(prior); record != nil {
+			if err := p.plan.setResults(record); err != nil {
+				return err
+			}
+		}
+	}
+	c.InSync = types.BoolValue(true)
+	c.Stored = types.ObjectUnknown(storedTypes)
+	c.SecretARN = types.StringUnknown()
+	if was.InSync.ValueBool() && p.backend.ready() {
+		c.SecretARN = was.SecretARN
 	}
 	return nil
 }
 
-// undecided returns the unknown arguments that the ledger's decision rests on.
-// A token's ca_hash and token_wo change nothing but its secret results.
-func (p planning) undecided() []string { return without(p.unknown, "ca_hash", "token_wo") }
-
-// requireDecided is for a change to an existing identity.
-func (p planning) requireDecided() error {
-	names := p.undecided()
-	if len(names) == 0 {
-		return nil
-	}
-	return identity.Refuse(names[0], "The change cannot be checked at plan time",
-		"A rotation, retirement or replacement is checked in full before anything is touched, but %s will be known only after apply. First apply what it depends on, with -target.",
-		strings.Join(names, " and "))
-}
-
-func (p planning) keepsSettings(prior model) bool {
-	return !p.backend.ready() || settingsValue(p.backend.settings).Equal(storedOf(prior.base().Stored).Settings)
-}
-
-// create plans for an object that the call does not show: there is none, it is
-// tainted, or it is being replaced and was at generation replaced.
-func (p planning) create(ctx context.Context, replaced int) error {
-	target := p.request.Target()
-	if replaced == target.Generation {
-		return identity.Refuse("generation", "Replacing does not rotate",
-			"This resource is to be replaced, by -replace or replace_triggered_by, but would get the same keys again. To rotate, set generation = %d and drop the request to replace.",
-			target.Generation+1)
-	}
-	inState, exists := p.backend.memory.state(p.key(p.plan))
-	if !exists && target.Generation == 1 && (len(p.undecided()) > 0 || !p.backend.ready()) {
-		// Whatever the unknown values are, a first generation reads the same.
-		if outcome, err := p.rehearse(ctx, nil); err == nil && outcome.Action == identity.Create {
-			return p.accept(outcome)
-		}
-		postpone(p.plan)
-		return nil
-	}
-	if err := p.requireDecided(); err != nil {
-		return err
-	}
-	outcome, err := p.rehearse(ctx, nil)
-	if errors.Is(err, store.ErrScheduled) && !exists {
-		// A destroy makes this call for what an earlier one has already removed.
-		warnOfDeletion(p.diags, err)
-		postpone(p.plan)
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	if before := outcome.Before; exists && (before == nil || before.Head().Lineage != inState.Lineage || before.Head().Serial < inState.Serial) {
-		return identity.Refuse("", "The state holds an identity that the store lacks",
-			"A tainted, renamed or replaced resource holds the %s record of cluster %q at serial %d, and creating this one would put other keys in its place. Run `terraform untaint`, or add a moved block, and apply to repair the store. To give the identity up for good, run `terraform state rm` on that resource.",
-			p.kind, target.Cluster, inState.Serial)
-	}
-	return p.accept(outcome)
-}
-
-// rotate is the first call of a replacement. Its warnings are the ones shown.
-func (p planning) rotate(ctx context.Context, prior model) error {
-	if err := errors.Join(p.keepsCluster(prior), p.requireDecided()); err != nil {
-		return err
-	}
-	outcome, err := p.rehearse(ctx, prior)
-	if err != nil {
-		return err
-	}
-	if next := p.backend.settings; next != nil && dropsSettings(recordedSettings(storedOf(prior.base().Stored).Settings), *next) {
-		return identity.Refuse("generation", "Change the provider's settings before rotating",
-			"The provider has lost a tag, a replica or its KMS key. A replacement cannot see what the secrets had before, and would leave that on them. Apply with generation = %d first, then rotate.",
-			intOf(prior.base().Generation))
-	}
-	if slices.Contains(p.unknown, "token_wo") {
-		warn(p.diags, identity.Notice{Title: "token_wo is checked only during the apply",
-			Detail: "Its value is not known yet. If it is refused then, the store keeps the current token, and the next apply with a usable value rotates."})
-	}
-	return p.accept(outcome)
-}
-
-// update plans a change in place. unchanged means that no argument differs.
-func (p planning) update(ctx context.Context, prior model, unchanged, retires bool) error {
-	if err := p.keepsCluster(prior); err != nil {
-		return err
-	}
-	if !retires && (len(p.undecided()) > 0 || !p.backend.ready()) {
-		return p.carry(prior, unchanged)
-	}
-	if err := p.requireDecided(); err != nil {
-		return err
-	}
-	outcome, err := p.rehearse(ctx, prior)
-	if errors.Is(err, store.ErrScheduled) && !retires {
-		// A destroy makes this call too, and must work after a purge.
-		warnOfDeletion(p.diags, err)
-		return p.carry(prior, unchanged)
-	}
-	if err != nil {
-		return err
-	}
-	return p.accept(outcome)
-}
-
-func (p planning) keepsCluster(prior model) error {
-	was, now := prior.base().Cluster, p.plan.base().Cluster
-	if now.IsUnknown() || now.Equal(was) {
-		return nil
-	}
-	return identity.Refuse("cluster", "The cluster cannot change",
-		"This resource holds the identity of cluster %s, and the configuration names %s. Put the name back. For another cluster, add another resource, or run `terraform state rm` on this one first.", was, now)
-}
-
-func (p planning) rehearse(ctx context.Context, prior model) (*ledger.Outcome, error) {
+// dryRun asks the ledger what an apply would do. prior is nil in a create.
+func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outcome, error) {
 	l, err := p.backend.ledger(p.request.Target().Cluster)
 	if err != nil {
 		return nil, err
@@ -214,61 +240,59 @@ func (p planning) rehearse(ctx context.Context, prior model) (*ledger.Outcome, e
 			return nil, err
 		}
 	}
-	var held *ledger.Copy
+	var inState *ledger.Copy
 	if prior != nil {
-		p.backend.memory.takeRefresh(p.key(prior))
-		if held, err = prior.base().held(); err != nil {
+		p.backend.memory.takeRefresh(p.key(prior)) // The ledger reads again, so free this.
+		inState, err = prior.common().stateCopy()
+		if err != nil {
 			return nil, err
 		}
 	}
-	outcome, err := l.Plan(ctx, p.request, held)
+	outcome, err := l.Plan(ctx, p.request, inState)
 	return &outcome, err
 }
 
-func (p planning) accept(outcome *ledger.Outcome) error {
+// accept puts the outcome of a dry run in the plan.
+func (p planner) accept(outcome *ledger.Outcome) error {
 	warn(p.diags, outcome.Warnings...)
-	return foresee(p.plan, outcome, settingsValue(p.backend.settings))
+	return setPlannedResults(p.plan, outcome, settingsValue(p.backend.settings))
 }
 
-// advise gives a plan with nothing to do its warnings, without a call to the store.
-func (p planning) advise(prior model) {
-	if record := p.recall(prior); record != nil {
+// warnWithoutStore adds the warnings of a plan that changes nothing.
+func (p planner) warnWithoutStore(prior identityModel) {
+	if record := p.priorRecord(prior); record != nil {
 		warn(p.diags, p.request.Advise(record, time.Now())...)
 	}
 }
 
-// carry plans an update without the store. No such update changes keys: it
-// keeps them or is refused, so what depends on them need show no diff.
-func (p planning) carry(prior model, unchanged bool) error {
-	was, c := *prior.base(), p.plan.base()
-	if !unchanged {
-		postpone(p.plan)
-		c.Summary, c.Impact = was.Summary, was.Impact
-		if record := p.recall(prior); record != nil {
-			if err := p.plan.show(record); err != nil {
-				return err
-			}
-		}
-	}
-	c.InSync, c.Stored, c.SecretARN = types.BoolValue(true), types.ObjectUnknown(storedTypes), was.SecretARN
-	if !was.InSync.ValueBool() || !p.backend.ready() {
-		c.SecretARN = types.StringUnknown()
-	}
-	return nil
-}
-
-// recall returns the record that prior stands for, from this run's refresh or
-// from the state, or nil if neither has it.
-func (p planning) recall(prior model) identity.Primary {
+// priorRecord returns the record that prior stands for, from this run's refresh
+// or from the state. It returns nil if neither has it.
+func (p planner) priorRecord(prior identityModel) identity.Primary {
 	key := p.key(prior)
 	if record := p.backend.memory.takeRefresh(key); record != nil {
 		return record
 	}
-	held, err := prior.base().held()
-	if err != nil || held.Data.IsZero() {
+	inState, err := prior.common().stateCopy()
+	if err != nil || inState.Data.IsZero() {
 		return nil
 	}
-	record, _, _ := identity.Decode(key.cluster, key.kind, []byte(held.Data.Reveal())) // a repair reports a damaged copy
+	// A damaged copy is reported when a repair needs it.
+	record, _, _ := identity.Decode(key.cluster, key.kind, []byte(inState.Data.Reveal()))
 	primary, _ := record.(identity.Primary)
 	return primary
+}
+
+// warnThatSecretsRemain is the plan of a destroy. It says nothing about the old
+// object of a rotation under create_before_destroy, whose successor is in state.
+func (r *identityResource) warnThatSecretsRemain(state identityModel, diags *diag.Diagnostics) {
+	newest, _ := r.backend.memory.newestInState(r.key(state))
+	serial := intOf(storedOf(state.common().Stored).Serial)
+	if newest.Serial > serial {
+		return
+	}
+	cluster := state.common().Cluster.ValueString()
+	diags.AddWarning("The secrets remain in the store", fmt.Sprintf(
+		"Destroying this resource deletes nothing of cluster %q, and a later apply adopts whatever the store holds. "+
+			"To delete them, run `k3spki purge --cluster %s`.",
+		cluster, cluster))
 }

@@ -78,7 +78,7 @@ func TestErrorsBecomeDiagnostics(t *testing.T) {
 		{identity.Refuse("token_wo", "Refused", "Why."), "|Refused|Why."},
 	} {
 		var diags diag.Diagnostics
-		if !failed(&diags, "Title", c.err) || len(diags) != 1 {
+		if !reportError(&diags, "Title", c.err) || len(diags) != 1 {
 			t.Fatalf("%v gave %v", c.err, diags)
 		}
 		argument := ""

@@ -13,19 +13,23 @@ import (
 // NewServer returns the provider, speaking protocol 6.
 func NewServer(version string) tfprotov6.ProviderServer {
 	b := &backend{}
-	return server{providerserver.NewProtocol6(&k3spkiProvider{version: version, backend: b})(), &b.memory}
+	newFrameworkServer := providerserver.NewProtocol6(&k3spkiProvider{version: version, backend: b})
+	return server{ProviderServer: newFrameworkServer(), memory: &b.memory}
 }
 
-// server notes which identities the state holds. The plan for a tainted object
-// is that of a first create, and without a refresh UpgradeResourceState is the
-// only call that shows the old object. The framework answers that call itself.
+// server wraps the framework's server, to learn which identities the state holds.
+//
+// A tainted object is planned like a first create. Without a refresh, the only
+// call that shows the old object is UpgradeResourceState, and the framework
+// answers that itself while the schema's version is unchanged. See
+// hashicorp/terraform-plugin-framework, internal/fwserver/server_upgraderesourcestate.go.
 type server struct {
 	tfprotov6.ProviderServer
 
 	memory *memory
 }
 
-// resourceKinds has the record that each identity resource owns.
+// resourceKinds maps each identity resource to the record that it owns.
 var resourceKinds = map[string]identity.Kind{
 	"k3spki_cluster_ca":   identity.KindRoots,
 	"k3spki_service_keys": identity.KindServiceKeys,
@@ -34,6 +38,16 @@ var resourceKinds = map[string]identity.Kind{
 }
 
 func (s server) UpgradeResourceState(ctx context.Context, req *tfprotov6.UpgradeResourceStateRequest) (*tfprotov6.UpgradeResourceStateResponse, error) {
+	s.noteState(req.TypeName, req.RawState)
+	return s.ProviderServer.UpgradeResourceState(ctx, req)
+}
+
+// noteState remembers the record that an identity resource's state stands for.
+func (s server) noteState(typeName string, raw *tfprotov6.RawState) {
+	kind, ok := resourceKinds[typeName]
+	if !ok || raw == nil {
+		return
+	}
 	var state struct {
 		Cluster string `json:"cluster"`
 		Stored  struct {
@@ -41,8 +55,9 @@ func (s server) UpgradeResourceState(ctx context.Context, req *tfprotov6.Upgrade
 			Serial  int    `json:"serial"`
 		} `json:"stored"`
 	}
-	if kind, ok := resourceKinds[req.TypeName]; ok && req.RawState != nil && json.Unmarshal(req.RawState.JSON, &state) == nil {
-		s.memory.noteState(recordKey{kind, state.Cluster}, identity.Mark(state.Stored))
+	if err := json.Unmarshal(raw.JSON, &state); err != nil {
+		return // The framework reports a state that cannot be read.
 	}
-	return s.ProviderServer.UpgradeResourceState(ctx, req)
+	key := recordKey{kind: kind, cluster: state.Cluster}
+	s.memory.noteState(key, identity.Mark{Lineage: state.Stored.Lineage, Serial: state.Stored.Serial})
 }

@@ -15,20 +15,31 @@ import (
 )
 
 func newServiceKeys(b *backend) resource.Resource {
-	return &identityResource{backend: b, kind: identity.KindServiceKeys, schema: serviceKeysSchema, newModel: func() model { return &serviceKeysModel{} }}
+	return &identityResource{
+		backend:  b,
+		kind:     identity.KindServiceKeys,
+		schema:   serviceKeysSchema,
+		newModel: func() identityModel { return &serviceKeysModel{} },
+	}
 }
 
 func serviceKeysSchema() schema.Schema {
-	return identitySchema("The key that signs a cluster's service-account tokens, with its successor already trusted, and the two kubelet keys that servers share.", map[string]schema.Attribute{
-		"retire_before": generationArgument("Drops the keys of generations below this one, in place, so that tokens signed by them are refused. It only rises, and in a later apply than the rotation."),
-		"algorithm":     algorithmArgument(pki.RSA2048),
+	const description = "The key that signs a cluster's service-account tokens, with its successor already trusted, " +
+		"and the two kubelet keys that servers share."
+	return identitySchema(description, map[string]schema.Attribute{
+		"retire_before": generationArgument("Drops the keys of the generations below this one, without replacing the resource. " +
+			"Tokens that they signed are then refused. It can only rise, and only in a later apply than the rotation."),
+		"algorithm": algorithmArgument(pki.RSA2048),
 		"distribution": schema.StringAttribute{
-			Optional: true, Validators: []validator.String{oneOf(identity.Distributions())},
-			MarkdownDescription: "Whose names and forms `files` takes. Only `k0s` differs from the default. Changing it keeps the keys, and nodes do not need it.",
+			Optional:   true,
+			Validators: []validator.String{oneOf(identity.Distributions())},
+			MarkdownDescription: "The distribution whose file names and formats `files` uses. Only `k0s` differs from the default. " +
+				"Changing it keeps the keys, and nodes do not need it.",
 		},
 		"key_id": result("The `kid` of the key that signs. The plan of a rotation already shows the new one."),
 		"trusted_key_ids": schema.ListAttribute{
-			Computed: true, ElementType: types.StringType,
+			Computed:            true,
+			ElementType:         types.StringType,
 			MarkdownDescription: "The `kid` of every key that verifies: the signing key, the next generation's, then earlier ones.",
 		},
 		"jwks":  result("The trusted keys as a JSON Web Key Set, for an OIDC discovery endpoint."),
@@ -37,7 +48,7 @@ func serviceKeysSchema() schema.Schema {
 }
 
 type serviceKeysModel struct {
-	common
+	commonModel
 
 	Distribution  types.String `tfsdk:"distribution"`
 	RetireBefore  types.Int64  `tfsdk:"retire_before"`
@@ -48,18 +59,37 @@ type serviceKeysModel struct {
 	Files         types.Map    `tfsdk:"files"`
 }
 
-func (m *serviceKeysModel) request(t identity.Target, _ map[string]tftypes.Value) (identity.Request, error) {
-	q := identity.NewServiceKeysRequest(t.Cluster)
-	q.Owner, q.Generation, q.RetireBefore = t.Owner, t.Generation, intOf(m.RetireBefore)
-	q.Algorithm = cmp.Or(pki.Algorithm(m.Algorithm.ValueString()), q.Algorithm)
-	return q, nil
+func (m *serviceKeysModel) request(target identity.Target, _ map[string]tftypes.Value) (identity.Request, error) {
+	request := identity.NewServiceKeysRequest(target.Cluster)
+	request.Owner = target.Owner
+	request.Generation = target.Generation
+	request.RetireBefore = intOf(m.RetireBefore)
+	request.Algorithm = cmp.Or(pki.Algorithm(m.Algorithm.ValueString()), request.Algorithm)
+	return request, nil
 }
 
-func (m *serviceKeysModel) show(record identity.Primary) error {
+func (m *serviceKeysModel) setResults(record identity.Primary) error {
 	keys, err := identity.As[*identity.ServiceKeys](record)
 	if err != nil {
 		return err
 	}
+	if err := m.setSigningKey(keys); err != nil {
+		return err
+	}
+	if err := m.setTrustedKeys(keys); err != nil {
+		return err
+	}
+	distribution := cmp.Or(identity.Distribution(m.Distribution.ValueString()), identity.DefaultDistribution)
+	files, err := specs.ServiceKeyFiles(distribution, keys)
+	if err != nil {
+		return err
+	}
+	m.Files = m.secretFiles(files)
+	m.RetireBefore = intValue(keys.RetireBefore)
+	return nil
+}
+
+func (m *serviceKeysModel) setSigningKey(keys *identity.ServiceKeys) error {
 	signer, err := keys.Signer()
 	if err != nil {
 		return err
@@ -68,34 +98,44 @@ func (m *serviceKeysModel) show(record identity.Primary) error {
 	if err != nil {
 		return err
 	}
+	m.KeyID = types.StringValue(id)
+	return nil
+}
+
+func (m *serviceKeysModel) setTrustedKeys(keys *identity.ServiceKeys) error {
 	trusted, err := keys.Trusted()
 	if err != nil {
 		return err
 	}
-	ids := make([]string, len(trusted))
-	for i, key := range trusted {
-		if ids[i], err = pki.KeyID(key); err != nil {
+	var ids []string
+	for _, key := range trusted {
+		id, err := pki.KeyID(key)
+		if err != nil {
 			return err
 		}
+		ids = append(ids, id)
 	}
 	jwks, err := pki.JWKS(trusted)
 	if err != nil {
 		return err
 	}
-	files, err := specs.ServiceKeyFiles(identity.Distribution(m.Distribution.ValueString()), keys)
-	m.RetireBefore, m.KeyID, m.JWKS = intValue(keys.RetireBefore), types.StringValue(id), types.StringValue(jwks)
-	m.TrustedKeyIDs, m.Files = types.ListValueMust(types.StringType, stringValues(ids)), m.files(files)
-	return err
+	m.TrustedKeyIDs = types.ListValueMust(types.StringType, stringValues(ids))
+	m.JWKS = types.StringValue(jwks)
+	return nil
 }
 
-func (m *serviceKeysModel) blur(next identity.Primary) {
-	m.JWKS, m.Files = types.StringUnknown(), m.unknownFiles()
-	if next == nil || next.Head().Generation == 1 || next.Head().Change.TwoRounds {
-		m.KeyID, m.TrustedKeyIDs = types.StringUnknown(), types.ListUnknown(types.StringType)
+func (m *serviceKeysModel) markKeysUnknown(planned identity.Primary) {
+	m.JWKS = types.StringUnknown()
+	m.Files = m.unknownSecretFiles()
+	isRotation := planned != nil && planned.Head().Generation > 1
+	if !isRotation || planned.Head().Change.TwoRounds {
+		m.KeyID = types.StringUnknown()
+		m.TrustedKeyIDs = types.ListUnknown(types.StringType)
 		return
 	}
-	// Of a promotion's keys, only the next generation's is new.
+	// A plain rotation promotes a key that exists. Only its successor is new.
+	const successor = 1
 	ids := m.TrustedKeyIDs.Elements()
-	ids[1] = types.StringUnknown()
+	ids[successor] = types.StringUnknown()
 	m.TrustedKeyIDs = types.ListValueMust(types.StringType, ids)
 }

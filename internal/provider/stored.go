@@ -1,18 +1,100 @@
 package provider
 
 import (
-	"maps"
-	"slices"
+	"encoding/base64"
+	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/store"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// storedModel is the attribute `stored`: which record the state stands for, and
-// where it is. It is not private state, which a tainted object's Delete lacks.
+// recordModel is the attributes in which every resource remembers its record.
+type recordModel struct {
+	KeepKeys  types.Bool   `tfsdk:"keep_keys_in_state"`
+	SecretARN types.String `tfsdk:"secret_arn"`
+	InSync    types.Bool   `tfsdk:"in_sync"`
+	Stored    types.Object `tfsdk:"stored"`
+	// Record is base64, because Terraform normalises the Unicode of a string.
+	Record types.String `tfsdk:"record"`
+}
+
+// setRecord remembers a record, on the assumption that the store has it.
+func (m *recordModel) setRecord(record ledger.Copy, arn string, settings types.Object) {
+	encoded := base64.StdEncoding.EncodeToString([]byte(record.Data.Reveal()))
+	m.InSync = types.BoolValue(true)
+	m.SecretARN = optionalValue(arn)
+	m.Record = m.secret(types.StringValue(encoded))
+	m.Stored = storedModel{
+		Location: types.StringValue(record.Location),
+		Lineage:  types.StringValue(record.Lineage),
+		Serial:   intValue(record.Serial),
+		Checksum: types.StringValue(record.Checksum),
+		Settings: settings,
+	}.value()
+}
+
+// markRecordUnknown plans for a record that the apply will store.
+func (m *recordModel) markRecordUnknown() {
+	m.InSync = types.BoolValue(true)
+	m.SecretARN = types.StringUnknown()
+	m.Record = m.secret(types.StringUnknown())
+	m.Stored = types.ObjectUnknown(storedTypes)
+}
+
+// recordCopy returns the record that setRecord was given.
+func (m *recordModel) recordCopy() (*ledger.Copy, error) {
+	data, err := base64.StdEncoding.DecodeString(m.Record.ValueString())
+	if err != nil {
+		return nil, fmt.Errorf("the state's copy of the record is damaged (%w); "+
+			"run `terraform state rm` on this resource and apply, to adopt the stored one", err)
+	}
+	stored := storedOf(m.Stored)
+	return &ledger.Copy{
+		Stamp: identity.Stamp{
+			Mark:     identity.Mark{Lineage: stored.Lineage.ValueString(), Serial: intOf(stored.Serial)},
+			Checksum: stored.Checksum.ValueString(),
+		},
+		Location: stored.Location.ValueString(),
+		Data:     pki.NewSecret(string(data)),
+	}, nil
+}
+
+// appliedSettings returns the provider's settings as last applied to the secrets.
+func (m *recordModel) appliedSettings() types.Object { return storedOf(m.Stored).Settings }
+
+// secret returns text if the state may hold keys, and otherwise null.
+func (m *recordModel) secret(text types.String) types.String {
+	if m.KeepKeys.Equal(types.BoolValue(false)) {
+		return types.StringNull()
+	}
+	return text
+}
+
+// secretFiles returns files if the state may hold keys, and otherwise null.
+func (m *recordModel) secretFiles(files []distro.File) types.Map {
+	if !m.KeepKeys.ValueBool() {
+		return types.MapNull(types.StringType)
+	}
+	return filesValue(files)
+}
+
+// unknownSecretFiles is secretFiles for keys that are yet to be made.
+func (m *recordModel) unknownSecretFiles() types.Map {
+	if !m.KeepKeys.ValueBool() {
+		return types.MapNull(types.StringType)
+	}
+	return types.MapUnknown(types.StringType)
+}
+
+// storedModel is the attribute "stored": which record the state stands for, and
+// where it is. It cannot be private state, because Terraform does not give that
+// to the Delete of a tainted object.
 type storedModel struct {
 	Location types.String
 	Lineage  types.String
@@ -26,7 +108,7 @@ func storedAttribute() schema.SingleNestedAttribute {
 		Computed:            true,
 		MarkdownDescription: "Which record the state stands for, and where it is kept. None of it is secret.",
 		Attributes: map[string]schema.Attribute{
-			"location": result("The store: its back end, path or account and region, and name prefix."),
+			"location": result("The store: its back end, its path or its account and region, and its name prefix."),
 			"lineage":  result("A random id that all generations of one identity share."),
 			"serial":   schema.Int64Attribute{Computed: true, MarkdownDescription: "A number that rises with every change to the record."},
 			"checksum": result("The record's checksum. It is unknown in a plan that changes the record."),
@@ -35,74 +117,15 @@ func storedAttribute() schema.SingleNestedAttribute {
 	}
 }
 
-// settingsAttribute records the provider's settings in a resource's state, so
-// that a plan sees a change to them without asking the store.
-func settingsAttribute() schema.SingleNestedAttribute {
-	return schema.SingleNestedAttribute{
-		Computed:            true,
-		MarkdownDescription: "The provider's settings, as last applied to the secrets.",
-		Attributes: map[string]schema.Attribute{
-			"kms_key_id":      result("The KMS key."),
-			"tags":            mapResult("The tags."),
-			"replica_regions": schema.SetAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: "The replicas' regions."},
-		},
-	}
+var storedTypes = map[string]attr.Type{
+	"location": types.StringType,
+	"lineage":  types.StringType,
+	"serial":   types.Int64Type,
+	"checksum": types.StringType,
+	"settings": types.ObjectType{AttrTypes: settingsTypes},
 }
 
-var (
-	settingsTypes = map[string]attr.Type{
-		"kms_key_id":      types.StringType,
-		"tags":            types.MapType{ElemType: types.StringType},
-		"replica_regions": types.SetType{ElemType: types.StringType},
-	}
-	storedTypes = map[string]attr.Type{
-		"location": types.StringType, "lineage": types.StringType, "serial": types.Int64Type, "checksum": types.StringType,
-		"settings": types.ObjectType{AttrTypes: settingsTypes},
-	}
-)
-
-// settingsValue is unknown for nil. What is empty is null, so that equal
-// settings have one spelling.
-func settingsValue(s *store.Settings) types.Object {
-	if s == nil {
-		return types.ObjectUnknown(settingsTypes)
-	}
-	tags, regions := types.MapNull(types.StringType), types.SetNull(types.StringType)
-	if len(s.Tags) > 0 {
-		tags = mapValue(s.Tags)
-	}
-	if len(s.ReplicaRegions) > 0 {
-		regions = types.SetValueMust(types.StringType, stringValues(s.ReplicaRegions))
-	}
-	return types.ObjectValueMust(settingsTypes, map[string]attr.Value{
-		"kms_key_id": optionalValue(s.KMSKeyID), "tags": tags, "replica_regions": regions,
-	})
-}
-
-func settingsOf(key types.String, tags types.Map, regions types.Set) store.Settings {
-	s := store.Settings{KMSKeyID: key.ValueString(), Tags: map[string]string{}, ReplicaRegions: stringsOf[string](regions.Elements())}
-	for name, value := range tags.Elements() {
-		s.Tags[name] = stringOf(value)
-	}
-	return s
-}
-
-// recordedSettings undoes settingsValue.
-func recordedSettings(value types.Object) store.Settings {
-	attributes := value.Attributes()
-	key, _ := attributes["kms_key_id"].(types.String)
-	tags, _ := attributes["tags"].(types.Map)
-	regions, _ := attributes["replica_regions"].(types.Set)
-	return settingsOf(key, tags, regions)
-}
-
-// dropsSettings reports whether going from old to next takes something off a secret.
-func dropsSettings(old, next store.Settings) bool {
-	return old.KMSKeyID != "" && next.KMSKeyID == "" ||
-		len(without(slices.Collect(maps.Keys(old.Tags)), slices.Collect(maps.Keys(next.Tags))...)) > 0 ||
-		len(without(old.ReplicaRegions, next.ReplicaRegions...)) > 0
-}
-
+// storedOf has only null fields if value is null or unknown.
 func storedOf(value types.Object) storedModel {
 	attributes := value.Attributes()
 	var s storedModel
@@ -116,6 +139,10 @@ func storedOf(value types.Object) storedModel {
 
 func (s storedModel) value() types.Object {
 	return types.ObjectValueMust(storedTypes, map[string]attr.Value{
-		"location": s.Location, "lineage": s.Lineage, "serial": s.Serial, "checksum": s.Checksum, "settings": s.Settings,
+		"location": s.Location,
+		"lineage":  s.Lineage,
+		"serial":   s.Serial,
+		"checksum": s.Checksum,
+		"settings": s.Settings,
 	})
 }

@@ -16,16 +16,18 @@ import (
 
 func newToken(b *backend, kind identity.Kind) resource.Resource {
 	return &identityResource{
-		backend: b, kind: kind,
+		backend:  b,
+		kind:     kind,
 		schema:   func() schema.Schema { return tokenSchema(kind) },
-		newModel: func() model { return &tokenModel{} },
+		newModel: func() identityModel { return &tokenModel{} },
 	}
 }
 
 var caHashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func tokenSchema(kind identity.Kind) schema.Schema {
-	description := "The password with which servers join, and which encrypts the cluster's keys in its datastore. Earlier passwords are kept, as old snapshots need them."
+	description := "The password with which servers join, and which encrypts the cluster's keys in its datastore. " +
+		"Earlier passwords are kept, because old snapshots need them."
 	if kind == identity.KindAgentToken {
 		description = "The password with which agents join. Unlike the server's, it gives no access to the cluster's keys."
 	}
@@ -38,19 +40,23 @@ func tokenSchema(kind identity.Kind) schema.Schema {
 			MarkdownDescription: "The `ca_hash` of the cluster's CA, for `secure_token`. Changing it keeps the password. Leave it out on k0s.",
 		},
 		"token_wo": schema.StringAttribute{
-			Optional: true, Sensitive: true, WriteOnly: true,
+			Optional:  true,
+			Sensitive: true,
+			WriteOnly: true,
 			Validators: []validator.String{
 				checks("token_wo", func(text string) error { return identity.ValidatePassword(pki.NewSecret(text)) }),
 			},
-			MarkdownDescription: "A password of your own for the next generation made, in place of a random one. It is stored, and comes back as `token`. Changing it rotates nothing until `generation` rises.",
+			MarkdownDescription: "Your own password for the next generation, in place of a random one. It is stored, and comes back as `token`. " +
+				"Changing it rotates nothing until `generation` rises.",
 		},
-		"token":        secretResult("The password."),
-		"secure_token": secretResult("The password in K10 form, which also pins the cluster's CA. It needs `ca_hash`. k0s has no such form: pass `token` to the function `k0s_join_token`."),
+		"token": secretResult("The password."),
+		"secure_token": secretResult("The password in K10 form, which also pins the cluster's CA. It needs `ca_hash`. " +
+			"k0s has no such form: pass `token` to the function `k0s_join_token`."),
 	})
 }
 
 type tokenModel struct {
-	common
+	commonModel
 
 	CAHash      types.String `tfsdk:"ca_hash"`
 	TokenWO     types.String `tfsdk:"token_wo"`
@@ -58,28 +64,40 @@ type tokenModel struct {
 	SecureToken types.String `tfsdk:"secure_token"`
 }
 
-func (m *tokenModel) request(t identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
-	return identity.TokenRequest{Kind: t.Kind, Cluster: t.Cluster, Owner: t.Owner, Generation: t.Generation, Password: writeOnly(config["token_wo"])}, nil
+func (m *tokenModel) request(target identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
+	return identity.TokenRequest{
+		Kind:       target.Kind,
+		Cluster:    target.Cluster,
+		Owner:      target.Owner,
+		Generation: target.Generation,
+		Password:   secretOf(config["token_wo"]),
+	}, nil
 }
 
-func (m *tokenModel) show(record identity.Primary) error {
+func (m *tokenModel) setResults(record identity.Primary) error {
 	token, err := identity.As[*identity.Token](record)
 	if err != nil {
 		return err
 	}
-	m.blur(nil)
 	m.Token = m.secret(types.StringValue(token.Current().Reveal()))
+	m.SecureToken = m.unknownSecureToken()
 	if hash := m.CAHash.ValueString(); hash != "" {
 		m.SecureToken = m.secret(types.StringValue(token.Secure(hash).Reveal()))
 	}
 	return nil
 }
 
-// blur hides a token_wo too: it must stay out of the plan, and an ephemeral one
-// has another value during the apply.
-func (m *tokenModel) blur(identity.Primary) {
-	m.Token, m.SecureToken = m.secret(types.StringUnknown()), m.secret(types.StringUnknown())
+// markKeysUnknown hides a password from token_wo too. It must stay out of the
+// plan, and an ephemeral one has another value during the apply.
+func (m *tokenModel) markKeysUnknown(identity.Primary) {
+	m.Token = m.secret(types.StringUnknown())
+	m.SecureToken = m.unknownSecureToken()
+}
+
+// unknownSecureToken is null without a ca_hash, since there will be no secure token.
+func (m *tokenModel) unknownSecureToken() types.String {
 	if m.CAHash.IsNull() {
-		m.SecureToken = types.StringNull()
+		return types.StringNull()
 	}
+	return m.secret(types.StringUnknown())
 }

@@ -2,7 +2,9 @@ package provider
 
 import (
 	"context"
+	"math"
 
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -11,14 +13,19 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// check is a validator made from one of the domain's own checks.
+// check is a validator that calls one of k3spki's own checks.
 type check struct {
+	// what names the value in messages, as in "Unusable duration".
 	what string
 	run  func(string) error
 }
 
-func checks(what string, run func(string) error) validator.String { return check{what, run} }
+// checks returns a validator that accepts what run accepts.
+func checks(what string, run func(string) error) validator.String {
+	return check{what: what, run: run}
+}
 
+// parses returns a validator that accepts what parse can read.
 func parses[T any](what string, parse func(string) (T, error)) validator.String {
 	return checks(what, func(text string) error {
 		_, err := parse(text)
@@ -39,18 +46,22 @@ func (c check) ValidateString(_ context.Context, req validator.StringRequest, re
 		return
 	}
 	var d diag.Diagnostic = diag.NewErrorDiagnostic("Unusable "+c.what, sentence(err))
-	if !quotesSecret(req.Path.String()) {
+	if !mayHoldSecret(req.Path.String()) {
 		d = diag.WithPath(req.Path, d)
 	}
 	resp.Diagnostics.Append(d)
 }
 
-// validName accepts a name that is safe in a path. what says whose it is.
+// validName accepts a name that is safe in a path. what says whose name it is.
 func validName(what string) validator.String {
 	return checks(what+" name", func(name string) error { return identity.ValidateName(what, name) })
 }
 
 func validDuration() validator.String { return parses("duration", pki.ParseDuration) }
+
+func validSubjectPart() validator.String { return checks("name", identity.ValidateSubjectPart) }
+
+func validGeneration() validator.Int64 { return int64validator.Between(1, math.MaxInt32) }
 
 func oneOf[T ~string](values []T) validator.String {
 	names := make([]string, len(values))

@@ -9,11 +9,13 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-func intValue(n int) types.Int64 { return types.Int64Value(int64(n)) }
+// In this file, xValue converts from Go to Terraform, and xOf converts back. An
+// xOf function returns Go's zero value for a value that is null or unknown.
 
-func intOf(value types.Int64) int { return int(value.ValueInt64()) }
+func intValue(n int) types.Int64 { return types.Int64Value(int64(n)) }
 
 func timeValue(t time.Time) types.String { return types.StringValue(t.UTC().Format(time.RFC3339)) }
 
@@ -25,6 +27,22 @@ func optionalValue(text string) types.String {
 	return types.StringValue(text)
 }
 
+func stringValues[T ~string](texts []T) []attr.Value {
+	elements := make([]attr.Value, len(texts))
+	for i, text := range texts {
+		elements[i] = types.StringValue(string(text))
+	}
+	return elements
+}
+
+// setValue is null for no items.
+func setValue[T ~string](items []T) types.Set {
+	if len(items) == 0 {
+		return types.SetNull(types.StringType)
+	}
+	return types.SetValueMust(types.StringType, stringValues(items))
+}
+
 func mapValue[K ~string](texts map[K]string) types.Map {
 	elements := make(map[string]attr.Value, len(texts))
 	for key, text := range texts {
@@ -33,15 +51,20 @@ func mapValue[K ~string](texts map[K]string) types.Map {
 	return types.MapValueMust(types.StringType, elements)
 }
 
-func stringValues(texts []string) []attr.Value {
-	elements := make([]attr.Value, len(texts))
-	for i, text := range texts {
-		elements[i] = types.StringValue(text)
+// filesValue maps each file's path to its content.
+func filesValue(files []distro.File) types.Map {
+	contents := make(map[string]string, len(files))
+	for _, file := range files {
+		contents[file.Path] = file.Content.Reveal()
 	}
-	return elements
+	return mapValue(contents)
 }
 
-// stringOf is empty for anything but a known string.
+func intOf(value attr.Value) int {
+	number, _ := value.(types.Int64)
+	return int(number.ValueInt64())
+}
+
 func stringOf(value attr.Value) string {
 	text, _ := value.(types.String)
 	return text.ValueString()
@@ -55,22 +78,32 @@ func stringsOf[T ~string](elements []attr.Value) []T {
 	return texts
 }
 
-func filesValue(files []distro.File) types.Map {
-	contents := make(map[string]string, len(files))
-	for _, file := range files {
-		contents[file.Path] = file.Content.Reveal()
-	}
-	return mapValue(contents)
+// durationOf takes an argument that has passed validDuration.
+func durationOf(value attr.Value) time.Duration {
+	duration, _ := pki.ParseDuration(stringOf(value))
+	return duration
 }
 
-// attributesOf returns the attributes of an object, and none of a null one.
+// secretOf takes a write-only argument, as it is in the configuration.
+func secretOf(value tftypes.Value) pki.Secret {
+	if value.Type() == nil {
+		return pki.Secret{}
+	}
+	var text string
+	if err := value.As(&text); err != nil {
+		return pki.Secret{}
+	}
+	return pki.NewSecret(text)
+}
+
+// attributesOf takes an object, such as a configuration, a plan or a state.
 func attributesOf(object tftypes.Value) map[string]tftypes.Value {
 	var attributes map[string]tftypes.Value
-	_ = object.As(&attributes) // a configuration, plan or state is an object
+	_ = object.As(&attributes)
 	return attributes
 }
 
-// unknownArguments returns the sorted names of the arguments that are not wholly known.
+// unknownArguments returns the sorted names of the arguments that are not fully known.
 func unknownArguments(config tftypes.Value) []string {
 	var names []string
 	for name, value := range attributesOf(config) {
@@ -82,6 +115,7 @@ func unknownArguments(config tftypes.Value) []string {
 	return names
 }
 
+// without returns a copy of names that has none of drop.
 func without(names []string, drop ...string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(drop, name) })
 }
