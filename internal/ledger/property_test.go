@@ -29,16 +29,15 @@ type world struct {
 type settings struct{ generation, rootGeneration, retireBefore int }
 
 func (w *world) request(s settings) identity.Request {
-	switch w.kind {
-	case identity.KindRoots:
+	if w.kind == identity.KindRoots {
 		request := identity.NewCARequest("prod", identity.Etcd)
 		request.Generation, request.RootGeneration, request.RetireBefore = s.generation, s.rootGeneration, s.retireBefore
 		return request
-	case identity.KindServiceKeys:
-		return identity.ServiceKeysRequest{Cluster: "prod", Generation: s.generation, RetireBefore: s.retireBefore, Algorithm: pki.ECDSAP256}
-	default:
-		return token(s.generation)
 	}
+	if w.kind == identity.KindServiceKeys {
+		return identity.ServiceKeysRequest{Cluster: "prod", Generation: s.generation, RetireBefore: s.retireBefore, Algorithm: pki.ECDSAP256}
+	}
+	return token(s.generation)
 }
 
 func settingsOf(record identity.Primary) settings {
