@@ -32,7 +32,7 @@ func newDecider(v View) *decider {
 func Decide(v View) Decision {
 	d := newDecider(v)
 	d.updateMemory()
-	decision := d.nextStep()
+	decision := d.startAgain(d.nextStep())
 
 	restarting := d.Memory.Attempt != nil
 	wasRestarting := v.Memory.Attempt != nil
