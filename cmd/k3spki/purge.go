@@ -10,12 +10,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
-)
-
-// Secrets Manager's range of recovery windows.
-const (
-	minRecoveryDays = 7
-	maxRecoveryDays = 30
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
 type purge struct {
@@ -38,8 +33,8 @@ on, so no node can join, and their names stay taken until they are gone.
   k3spki purge --cluster old --undo`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if options.days < minRecoveryDays || options.days > maxRecoveryDays {
-				return node.Usagef("--recovery-days is from %d to %d, not %d", minRecoveryDays, maxRecoveryDays, options.days)
+			if options.days < store.MinRecoveryDays || options.days > store.MaxRecoveryDays {
+				return node.Usagef("--recovery-days is from %d to %d, not %d", store.MinRecoveryDays, store.MaxRecoveryDays, options.days)
 			}
 			if options.yes && !options.undo && a.Source.Cluster == "" {
 				return node.Usagef("--yes deletes only a cluster that is named; give --cluster")
@@ -51,7 +46,7 @@ on, so no node can join, and their names stay taken until they are gone.
 			return options.run(cmd, cluster)
 		},
 	}
-	cmd.Flags().IntVar(&options.days, "recovery-days", maxRecoveryDays, "for how many `days` --undo works")
+	cmd.Flags().IntVar(&options.days, "recovery-days", store.MaxRecoveryDays, "for how many `days` --undo works")
 	cmd.Flags().BoolVar(&options.undo, "undo", false, "restore the secrets")
 	cmd.Flags().BoolVarP(&options.yes, "yes", "y", false, "do not ask for confirmation")
 	addDryRun(cmd, &options.dryRun)

@@ -30,6 +30,8 @@ type Driver interface {
 	// HasJoined reports whether the node is part of its cluster already, and has
 	// the files to start again without the store.
 	HasJoined(Install) bool
+	// OwnFiles lists the files that k3spki keeps for the node, and can make again.
+	OwnFiles(Install) []string
 	// Plan returns the node's files as they should be. It writes none of them.
 	Plan(context.Context, Install, records.Records) (Plan, error)
 

@@ -11,10 +11,10 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/founder"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
@@ -41,8 +41,14 @@ type Install struct {
 	Log    *slog.Logger
 	// Profile is the recorded one, with what was asked for now laid over it.
 	Profile state.Profile
+	// ProfileLost is set for a node that has joined, but whose profile is missing
+	// or cannot be used. Profile then has only the flags, the distribution and the role.
+	ProfileLost bool
 	// Founds is set once this server has been elected to found the cluster.
 	Founds bool
+
+	// trust is the store's CAs, once they have been read.
+	trust *identity.Trust
 }
 
 // IsServer reports whether the node is a Kubernetes server.
@@ -73,18 +79,39 @@ const JoinedTimeout = 10 * time.Second
 // starts. It returns the files that changed, or would in a dry run; a second run
 // changes nothing. configure lays further flags over the node's profile.
 func (t Target) Install(ctx context.Context, options InstallOptions, configure func(*state.Profile) error) ([]host.File, error) {
-	profile, err := t.Profile()
-	if err != nil && !errors.Is(err, versioned.ErrNewer) {
+	in, lost := t.recall(options)
+	if lost != nil && !t.Drivers.hasJoined(in) {
+		return nil, lost
+	}
+	var err error
+	if in.Profile.Role, err = t.chooseRole(in.Profile.Role); err != nil && in.Profile.Cluster != "" {
 		return nil, err
 	}
-	in := Install{InstallOptions: options, Host: t.Host, Log: t.Log, Profile: profile}
-	if newer := state.CheckFormats(t.Host, cmp.Or(t.Role, profile.Role)); newer != nil {
-		return t.startAfterDowngrade(ctx, in, newer)
+	joined := t.Drivers.hasJoined(in)
+	if newer := state.CheckFormats(t.Host, in.Profile.Role); newer != nil {
+		// A later release's files may mean something else now, so they are left alone.
+		if !joined {
+			return nil, newer
+		}
+		return t.Drivers.startAsItIs(ctx, in, newer), nil
 	}
-	if in.Ledger, err = t.openLedger(ctx, profile.Source); err != nil {
-		return nil, err
+	if joined {
+		t.Drivers.clearDamage(in)
 	}
-	if in.Profile.Role, err = t.chooseRole(profile.Role); err != nil {
+	if lost != nil {
+		t.Log.Warn("what install recorded of this node is lost", "reason", lost)
+	}
+	written, err := t.install(ctx, &in, configure)
+	if err != nil && t.Drivers.mayStartDespite(in, err) {
+		return t.Drivers.startAsItIs(ctx, in, err), nil
+	}
+	return written, err
+}
+
+// install brings in up to date as it goes.
+func (t Target) install(ctx context.Context, in *Install, configure func(*state.Profile) error) ([]host.File, error) {
+	var err error
+	if in.Ledger, err = t.openLedger(ctx, in.Profile.Source); err != nil {
 		return nil, err
 	}
 	if err := configure(&in.Profile); err != nil {
@@ -95,7 +122,13 @@ func (t Target) Install(ctx context.Context, options InstallOptions, configure f
 	}
 	ctx, cancel := context.WithTimeout(ctx, in.Timeout)
 	defer cancel()
-	plan, err := t.Drivers.plan(ctx, in)
+	founderSecret := t.Drivers.prefetchFounder(ctx, *in)
+	stored, err := t.Drivers.fetch(ctx, *in)
+	if err != nil {
+		return nil, err
+	}
+	in.trust = stored.Trust
+	plan, err := t.Drivers.plan(ctx, *in, stored, founderSecret)
 	if err != nil {
 		return nil, err
 	}
@@ -114,34 +147,8 @@ func (t Target) chooseRole(recorded identity.Role) (identity.Role, error) {
 	return role, nil
 }
 
-// startAfterDowngrade lets a node start that a later release has installed. That
-// release's own files may mean something else now, so they are left alone.
-func (t Target) startAfterDowngrade(ctx context.Context, in Install, newer error) ([]host.File, error) {
-	joined := t.Drivers.hasJoined(in)
-	_, notFound := t.detect("", in.Profile.DataDir)
-	if !joined && notFound != nil {
-		return nil, newer
-	}
-	t.Log.Warn("this node starts with what it has", "reason", newer)
-	if !joined {
-		return nil, nil
-	}
-	plan, err := t.Drivers.planOffline(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	return in.apply(ctx, plan)
-}
-
-func (d Drivers) plan(ctx context.Context, in Install) (Plan, error) {
-	founderSecret := d.prefetchFounder(ctx, in)
-	stored, reached, err := d.fetch(ctx, in)
-	if err != nil {
-		return Plan{}, err
-	}
-	if !reached {
-		return d.planOffline(ctx, in)
-	}
+func (d Drivers) plan(ctx context.Context, in Install, stored records.Records, founderSecret func() (founder.Stored, error)) (Plan, error) {
+	var err error
 	in.Profile.Distribution = stored.Trust.Distribution
 	if in.Founds, err = d.elect(ctx, in, stored, founderSecret); err != nil {
 		return Plan{}, err
@@ -156,6 +163,7 @@ func (d Drivers) plan(ctx context.Context, in Install) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
+	plan.Profile.NoteCA(stored.Trust)
 	profile, err := plan.Profile.File(in.Host)
 	plan.Files = append(plan.Files, profile)
 	return plan, err
@@ -168,33 +176,30 @@ func (d Drivers) planOffline(ctx context.Context, in Install) (Plan, error) {
 	return Plan{}, nil
 }
 
-// hasJoined reports whether the node was installed for this cluster and has run since.
-func (d Drivers) hasJoined(in Install) bool {
-	driver, known := d[in.Profile.Distribution]
-	return known && in.Profile.Installed() && driver.HasJoined(in)
+// needsStore reports whether even a node that has joined must not start without the store.
+func (in Install) needsStore() bool {
+	return in.TokenGeneration != 0 || in.NewLineage || in.HoldsClaim()
 }
 
-// fetch reads the node's records. If the store fails a node that has joined,
-// that is no error: the store's outage must not become the cluster's.
-func (d Drivers) fetch(ctx context.Context, in Install) (stored records.Records, reached bool, err error) {
-	needsStore := in.TokenGeneration != 0 || in.NewLineage || in.HoldsClaim() || !d.hasJoined(in)
-	if !needsStore {
+// fetch reads the node's records. A node that can start without them does not wait long.
+func (d Drivers) fetch(ctx context.Context, in Install) (records.Records, error) {
+	canDoWithout := !in.needsStore() && d.hasJoined(in)
+	if canDoWithout {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, JoinedTimeout)
 		defer cancel()
 	}
 	fetcher := records.Fetcher{Ledger: in.Ledger, Seen: in.Profile.Seen, NewLineage: in.NewLineage, Log: in.Log, Check: in.checkRole}
-	stored, err = fetcher.Await(ctx, in.Profile.Reads()...)
+	stored, err := fetcher.Await(ctx, in.Profile.Reads()...)
 	switch {
 	case err == nil:
-		return stored, true, nil
-	case !needsStore:
-		in.Log.Warn("the store cannot be used, so this node starts with what it has", "reason", err)
-		return stored, false, nil
+		return stored, nil
+	case canDoWithout:
+		return stored, fmt.Errorf("the store cannot be used: %w", err)
 	case errors.Is(err, store.ErrUnavailable), errors.Is(err, context.DeadlineExceeded):
-		return stored, false, fmt.Errorf("%w; nothing was written, and --timeout sets how long to wait", err)
+		return stored, fmt.Errorf("%w; nothing was written, and --timeout sets how long to wait", err)
 	}
-	return stored, false, err
+	return stored, err
 }
 
 // checkRole fails if the cluster's distribution has no such role as this node's.

@@ -15,6 +15,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
@@ -46,10 +47,10 @@ type Sync struct {
 // Open returns what sync and status observe. A Kubernetes node that has an etcd
 // role too is observed in both, unless one cluster was named.
 func (t Target) Open(ctx context.Context, options SyncOptions) (loop.Node, error) {
-	if newer := t.checkFormats(); newer != nil {
-		return awaitingUpgrade{reason: newer}, nil
+	profile, err := t.checkedProfile()
+	if stalled, ok := stall(err); ok {
+		return stalled, nil
 	}
-	profile, err := t.Profile()
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,18 @@ func (t Target) Open(ctx context.Context, options SyncOptions) (loop.Node, error
 	return loop.Both{first, second}, err
 }
 
-func (t Target) checkFormats() error { return state.CheckFormats(t.Host, identity.Roles()...) }
+// checkedProfile is Profile, but also fails if sync could not use its other files.
+func (t Target) checkedProfile() (state.Profile, error) {
+	if newer := state.CheckFormats(t.Host, identity.Roles()...); newer != nil {
+		return state.Profile{}, newer
+	}
+	profile, err := t.Profile()
+	if err != nil {
+		return profile, err
+	}
+	_, err = state.LoadJournal(t.Host)
+	return profile, err
+}
 
 // open returns the node that profile describes, or else the one that is found on disk.
 func (t Target) open(ctx context.Context, profile state.Profile, options SyncOptions) (loop.Node, error) {
@@ -153,13 +165,24 @@ func (t Target) recordSeen(profile state.Profile, seen map[identity.Kind]identit
 	return t.Host.Update(file)
 }
 
-// awaitingUpgrade is a node whose files a later release has written. It only waits.
-type awaitingUpgrade struct{ reason error }
+// stalledNode is a node whose own files keep sync from doing anything.
+type stalledNode struct {
+	verdict rollout.Verdict
+	reason  error
+}
 
-func (a awaitingUpgrade) Observe(context.Context) (loop.Observation, error) {
+// stall returns the node that reports err, if that is about a newer or a damaged file.
+func stall(err error) (stalledNode, bool) {
+	if errors.Is(err, versioned.ErrNewer) {
+		return stalledNode{verdict: rollout.Waiting, reason: err}, true
+	}
+	return stalledNode{verdict: rollout.Attention, reason: err}, errors.Is(err, state.ErrDamaged)
+}
+
+func (s stalledNode) Observe(context.Context) (loop.Observation, error) {
 	hostname, _ := os.Hostname()
 	status := report.NewNode(hostname, "", "")
-	status.State = rollout.Waiting.String()
-	status.Next = a.reason.Error()
-	return loop.Observation{Report: status, Verdict: rollout.Waiting, Apply: func(context.Context) error { return nil }}, nil
+	status.State = s.verdict.String()
+	status.Next = s.reason.Error()
+	return loop.Observation{Report: status, Verdict: s.verdict, Apply: func(context.Context) error { return nil }}, nil
 }

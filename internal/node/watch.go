@@ -9,7 +9,6 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
 )
 
 // idlePoll is the time between two observations of an idle node, which call no store.
@@ -22,7 +21,7 @@ func (t Target) Loop(opened loop.Node, options SyncOptions) (*loop.Loop, error) 
 }
 
 // betweenSteps changes the node's files while no sync is taking a step, which
-// would undo the change or lose its own. It leaves a later release's files alone.
+// would undo the change or lose its own. It leaves newer and damaged files alone.
 func (t Target) betweenSteps(ctx context.Context, change func() error) error {
 	lockFile, err := t.Host.Resolve(state.LockPath)
 	if err != nil {
@@ -33,7 +32,7 @@ func (t Target) betweenSteps(ctx context.Context, change func() error) error {
 		return err
 	}
 	defer lock.Close()
-	if t.checkFormats() != nil {
+	if _, err := t.checkedProfile(); err != nil {
 		return nil // Open reports it
 	}
 	return change()
@@ -42,7 +41,7 @@ func (t Target) betweenSteps(ctx context.Context, change func() error) error {
 // RecordedFlags returns the settings of the node's last `sync --watch`.
 func (t Target) RecordedFlags() (map[string]string, error) {
 	journal, err := state.LoadJournal(t.Host)
-	if errors.Is(err, versioned.ErrNewer) {
+	if _, stalled := stall(err); stalled {
 		return nil, nil // Open reports it
 	}
 	return journal.Flags, err
@@ -71,13 +70,8 @@ func (t Target) ClearFailures(ctx context.Context) error {
 // only being renewed is adopted.
 func (t Target) Watched(ctx context.Context, options SyncOptions) loop.Node {
 	return &reopening{
-		profile: func() (state.Profile, error) {
-			if newer := t.checkFormats(); newer != nil {
-				return state.Profile{}, newer
-			}
-			return t.Profile()
-		},
-		open: func() (loop.Node, error) { return t.Open(ctx, options) },
+		profile: t.checkedProfile,
+		open:    func() (loop.Node, error) { return t.Open(ctx, options) },
 	}
 }
 
@@ -92,8 +86,8 @@ type reopening struct {
 
 func (r *reopening) Observe(ctx context.Context) (loop.Observation, error) {
 	profile, err := r.profile()
-	if errors.Is(err, versioned.ErrNewer) {
-		return awaitingUpgrade{reason: err}.Observe(ctx)
+	if stalled, ok := stall(err); ok {
+		return stalled.Observe(ctx)
 	}
 	if err != nil {
 		return loop.Observation{}, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"regexp"
 	"slices"
@@ -154,12 +155,15 @@ func (c Config) readFiles(disk distro.Disk) error {
 		if lost && file == c.DropIn() {
 			source = c.DropInCopy()
 		}
-		text, err := disk.ReadIfPresent(source)
-		if err != nil {
-			return err
-		}
-		if err := c.parse(file, text); err != nil {
-			return fmt.Errorf("%s: %w, so %s would not start either; correct the file", source, err, c.Program())
+		text, readErr := disk.ReadIfPresent(source)
+		parseErr := c.parse(file, text)
+		switch {
+		case file == c.DropIn() && !errors.Is(readErr, fs.ErrPermission):
+			// If ours is damaged it counts as empty, and install writes it again.
+		case readErr != nil:
+			return readErr
+		case parseErr != nil:
+			return fmt.Errorf("%s: %w, so %s would not start either; correct the file", source, parseErr, c.Program())
 		}
 	}
 	return nil

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // Source says where a cluster's records are.
@@ -36,6 +38,8 @@ type Profile struct {
 	ElectFounder bool `json:"elect_founder,omitempty"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
+	// SeenCAs has the fingerprints of the latest signing CAs that install found in the store.
+	SeenCAs []string `json:"seen_cas,omitempty"`
 }
 
 // Over returns s with the settings that it lacks taken from recorded.
@@ -56,12 +60,36 @@ func (p Profile) Reads() []identity.Kind { return p.Role.Reads(p.Etcd.Certificat
 // Installed reports whether install has completed for this cluster.
 func (p Profile) Installed() bool { return len(p.Seen) > 0 }
 
+// maxSeenCAs is well above the number of rotations by which a running node lags.
+const maxSeenCAs = 8
+
+// NoteCA adds the cluster's signing CA to SeenCAs.
+func (p *Profile) NoteCA(trust *identity.Trust) {
+	bundle, _ := trust.Certificates(trust.Distribution.Purposes()[0])
+	fingerprint := pki.Fingerprint(bundle[0])
+	if !slices.Contains(p.SeenCAs, fingerprint) {
+		latest := p.SeenCAs[max(0, len(p.SeenCAs)-maxSeenCAs+1):]
+		p.SeenCAs = slices.Concat(latest, []string{fingerprint})
+	}
+}
+
+// check fails for values that install cannot have recorded.
+func (p Profile) check() error {
+	if err := identity.ValidateName("cluster", p.Cluster); err != nil {
+		return err
+	}
+	if !slices.Contains(p.Distribution.Roles(), p.Role) {
+		return errors.New("it names no role of a known distribution")
+	}
+	return nil
+}
+
 // LoadProfile reads the profile that a command is about: that of role if one is
 // given, else that of cluster, else the only one or the Kubernetes node's. With
 // versioned.ErrNewer it also returns what could be read.
 func LoadProfile(h host.Host, role identity.Role, cluster string) (Profile, error) {
 	if role != "" {
-		return loadProfile(h, filesOf(role).profile)
+		return loadProfile(h, ProfileOf(role))
 	}
 	kubernetes, err := loadProfile(h, ProfilePath)
 	if err != nil {
@@ -84,6 +112,11 @@ func LoadEtcdProfile(h host.Host) (Profile, error) { return loadProfile(h, EtcdP
 func loadProfile(h host.Host, name string) (Profile, error) {
 	var profile Profile
 	err := Read(h, name, &profile)
+	if err == nil && h.Exists(name) {
+		if cause := profile.check(); cause != nil {
+			err = damagedError{path: h.Path(name), cause: cause}
+		}
+	}
 	if damaged, ok := errors.AsType[damagedError](err); ok {
 		return Profile{}, fmt.Errorf("%w (%w); delete it and run `k3spki install` again, with all the flags that it first had", damaged, damaged.cause)
 	}
@@ -92,5 +125,5 @@ func loadProfile(h host.Host, name string) (Profile, error) {
 
 // File returns the profile as it is to be kept on h.
 func (p Profile) File(h host.Host) (host.File, error) {
-	return Render(h, filesOf(p.Role).profile, p, 0o644)
+	return Render(h, ProfileOf(p.Role), p, 0o644)
 }

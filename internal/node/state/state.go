@@ -32,8 +32,7 @@ const (
 // one of the roles. It passes over any other fault.
 func CheckFormats(h host.Host, roles ...identity.Role) error {
 	for _, role := range roles {
-		files := filesOf(role)
-		for _, name := range []string{files.profile, files.journal} {
+		for _, name := range []string{ProfileOf(role), JournalOf(role)} {
 			if err := Read(h, name, &struct{}{}); errors.Is(err, versioned.ErrNewer) {
 				return err
 			}
@@ -42,14 +41,24 @@ func CheckFormats(h host.Host, roles ...identity.Role) error {
 	return nil
 }
 
-type roleFiles struct{ profile, journal string }
-
-func filesOf(role identity.Role) roleFiles {
+// ProfileOf returns where a role's profile is kept.
+func ProfileOf(role identity.Role) string {
 	if role.OfEtcd() {
-		return roleFiles{profile: EtcdProfilePath, journal: EtcdJournalPath}
+		return EtcdProfilePath
 	}
-	return roleFiles{profile: ProfilePath, journal: JournalPath}
+	return ProfilePath
 }
+
+// JournalOf returns where a role's journal is kept.
+func JournalOf(role identity.Role) string {
+	if role.OfEtcd() {
+		return EtcdJournalPath
+	}
+	return JournalPath
+}
+
+// ErrDamaged marks a file that does not hold what it should.
+var ErrDamaged = errors.New("is damaged")
 
 // damagedError is a file that cannot be decoded. Its cause can quote the content.
 type damagedError struct {
@@ -57,12 +66,16 @@ type damagedError struct {
 	cause error
 }
 
-func (e damagedError) Error() string { return e.path + " is damaged" }
+func (e damagedError) Error() string { return e.path + " " + ErrDamaged.Error() }
+func (damagedError) Unwrap() error   { return ErrDamaged }
 
-// Read decodes one of the files. It leaves into alone if the file is absent or empty.
+// Read decodes one of the files. It leaves into alone if the file is absent.
 func Read(h host.Host, name string, into any) error {
-	text, err := h.ReadIfPresent(name)
-	if err != nil || text == "" {
+	text, err := h.Read(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	err = versioned.Decode(text, into)

@@ -21,8 +21,8 @@ func hostWith(t *testing.T, profiles ...state.Profile) host.Host {
 }
 
 func TestWhichProfileACommandIsAbout(t *testing.T) {
-	server := state.Profile{Source: state.Source{Cluster: "prod"}, Role: identity.RoleServer}
-	client := state.Profile{Source: state.Source{Cluster: "db"}, Role: identity.RoleEtcdClient}
+	server := state.Profile{Source: state.Source{Cluster: "prod"}, Role: identity.RoleServer, Distribution: identity.K3s}
+	client := state.Profile{Source: state.Source{Cluster: "db"}, Role: identity.RoleEtcdClient, Distribution: identity.Etcd}
 	both := hostWith(t, server, client)
 	for name, c := range map[string]struct {
 		host          host.Host

@@ -68,6 +68,8 @@ type Findings struct {
 	UnhealthyReason string
 	// RestartBlocker says why the service would not start again, if that can be seen.
 	RestartBlocker string
+	// Problems are what the operator must see to, although they stop no step.
+	Problems []error
 	// Items describes the node's identity, for status.
 	Items []report.Item
 

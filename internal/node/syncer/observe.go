@@ -191,6 +191,7 @@ func (s *step) observeDistribution(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.problems = append(s.problems, s.findings.Problems...)
 	s.view.Rounds = s.findings.Rounds
 	s.view.Agent = s.findings.Agent
 	s.view.Files = s.findings.Files

@@ -7,6 +7,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -130,9 +131,10 @@ func (n Node) checkSameCluster() error {
 	if file == "" {
 		return nil
 	}
-	return fmt.Errorf("%s is of a CA that cluster %q never had, so nothing was changed: replacing a live CA cuts a host off from its etcd. "+
+	err := fmt.Errorf("%s is of a CA that cluster %q never had, so nothing was changed: replacing a live CA cuts a host off from its etcd. "+
 		"To keep that CA, store it with `k3spki import` on an etcd host, then rotate with Terraform and `k3spki sync`. If nothing uses it, move the directory away",
 		n.Host.Path(file), n.Profile.Cluster)
+	return node.OtherClusterError{CAs: n.diskBundle(), Err: err}
 }
 
 // fileOfOtherCluster goes by the bundle or, before the first install, by a key

@@ -16,17 +16,29 @@ import (
 // HasJoined is false if other settings were asked for, which a silent success
 // would seem to have applied.
 func (Driver) HasJoined(in node.Install) bool {
+	n, err := NewNode(in.Host, in.Profile, records.Records{}, in.Now())
+	if err != nil {
+		return false
+	}
+	if in.ProfileLost {
+		// Which pairs it should hold is lost too.
+		_, key := n.Layout().CA()
+		hasRole := in.Host.Exists(key) == (in.Profile.Role == identity.RoleEtcd)
+		return hasRole && len(n.diskBundle()) > 0
+	}
 	recorded, _ := state.LoadEtcdProfile(in.Host) // the zero Profile differs
 	sameSettings := recorded.Role == in.Profile.Role && recorded.Etcd.Equal(in.Profile.Etcd)
-	n, err := NewNode(in.Host, in.Profile, records.Records{}, in.Now())
-	return err == nil && sameSettings && n.Established()
+	return sameSettings && n.Established()
 }
+
+// OwnFiles lists none: a host may have had all of its certificates before k3spki.
+func (Driver) OwnFiles(node.Install) []string { return nil }
 
 // Plan serves both roles. It drops no trust, which takes an observation of the
 // cluster and is left to sync.
 func (Driver) Plan(_ context.Context, in node.Install, stored records.Records) (node.Plan, error) {
 	recorded, err := state.LoadEtcdProfile(in.Host)
-	if err != nil {
+	if err != nil && !in.ProfileLost {
 		return node.Plan{}, err
 	}
 	n, err := NewNode(in.Host, in.Profile, stored, in.Now())

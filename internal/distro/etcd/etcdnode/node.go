@@ -90,7 +90,11 @@ func (n Node) Pairs() []etcd.Pair {
 // Established reports whether the node has all that its service needs to start.
 func (n Node) Established() bool {
 	bundle := n.diskBundle()
-	for _, name := range n.Pairs() {
+	needed := n.Pairs()
+	if n.Profile.Role == identity.RoleEtcd {
+		needed = []etcd.Pair{etcd.Member} // etcd itself reads no other
+	}
+	for _, name := range needed {
 		held := n.load(n.Layout().Paths(name))
 		if !held.validUnder(bundle, n.Now) {
 			return false

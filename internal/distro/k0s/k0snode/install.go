@@ -84,6 +84,15 @@ func (Driver) HasJoined(in node.Install) bool {
 	return true
 }
 
+// OwnFiles implements node.Driver.
+func (Driver) OwnFiles(in node.Install) []string {
+	i, err := newInstaller(in)
+	if err != nil {
+		return nil
+	}
+	return []string{k0s.DefaultTokenFile, i.setup.Manifest(identity.RoleServer), i.setup.Manifest(identity.RoleAgent)}
+}
+
 // checkSameCluster refuses a node that holds the CA of another cluster, even if
 // k0s never ran there: someone put it there for k0s to use.
 func (i installer) checkSameCluster(trust *identity.Trust) error {
@@ -99,9 +108,10 @@ func (i installer) checkSameCluster(trust *identity.Trust) error {
 	if wasStored || sharesKey(text, trust.Bundle()) {
 		return nil
 	}
-	return fmt.Errorf("%s holds a CA that cluster %q never had (%q), so nothing was changed: replacing a live CA cuts a node off and rotates nothing. "+
+	err = fmt.Errorf("%s holds a CA that cluster %q never had (%q), so nothing was changed: replacing a live CA cuts a node off and rotates nothing. "+
 		"To keep that cluster, store it with `k3spki import` on a controller. To start afresh, run `k0s reset` here",
 		i.Host.Path(file), trust.Cluster, certs[0].Subject)
+	return node.OtherClusterError{CAs: certs, Err: err}
 }
 
 // clusterCA returns the file in which the node keeps the cluster CA, and that CA if it has one.

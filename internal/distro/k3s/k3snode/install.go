@@ -13,13 +13,28 @@ import (
 type installer struct{ node.Install }
 
 // HasJoined implements node.Driver.
-func (Driver) HasJoined(in node.Install) bool { return installer{Install: in}.canStartAlone() }
+func (Driver) HasJoined(in node.Install) bool {
+	i := installer{Install: in}
+	config, err := i.config()
+	if err != nil {
+		// The service may understand what k3spki does not.
+		return i.hasRun(k3s.NewLayout(in.Profile.Distribution, in.Profile.DataDir))
+	}
+	return i.hasRun(config.Layout) && (in.Profile.Join == "" || i.hasJoined(config))
+}
 
 // Plan implements node.Driver.
 func (Driver) Plan(ctx context.Context, in node.Install, stored records.Records) (node.Plan, error) {
-	in.Profile.Seen = stored.Seen
-	plan, err := installer{Install: in}.plan(ctx, stored)
-	plan.Profile = in.Profile
+	i := installer{Install: in}
+	config, err := i.config()
+	if err != nil {
+		return node.Plan{}, err
+	}
+	i.keepDataDir(config)
+	i.keepJoinAddress(config)
+	plan, err := i.plan(ctx, config, stored)
+	plan.Profile = i.Profile
+	plan.Profile.Seen = stored.Seen
 	return plan, err
 }
 
@@ -30,9 +45,16 @@ func (Driver) PlanOffline(ctx context.Context, in node.Install) (node.Plan, erro
 	if err != nil {
 		return node.Plan{}, err
 	}
-	tokens, err := ReadTokens(i.Host, config)
+	if !i.hasOwnTokens(config) {
+		return node.Plan{}, nil
+	}
+	i.keepDataDir(config)
+	tokens, err := i.repairedTokens(ctx, config, records.Records{})
 	if err != nil {
 		return node.Plan{}, err
+	}
+	if !dropInIsWhole(config) {
+		tokens.Settings = i.dropInSettings(config)
 	}
 	if i.IsServer() {
 		return i.planRestart(ctx, config, records.Records{}, tokens)
@@ -52,18 +74,9 @@ func (i installer) hasRun(layout k3s.Layout) bool {
 	return layout.AgentHasJoined(i.Host.Disk)
 }
 
-// canStartAlone reports whether the node has run, and has its token file.
-func (i installer) canStartAlone() bool {
-	config, err := i.config()
-	return err == nil && i.hasRun(config.Layout) && i.Host.Exists(config.TokenFile())
-}
-
-func (i installer) plan(ctx context.Context, stored records.Records) (node.Plan, error) {
-	config, err := i.config()
-	if err != nil {
-		return node.Plan{}, err
-	}
+func (i installer) plan(ctx context.Context, config k3s.Config, stored records.Records) (node.Plan, error) {
 	var seeds []host.File
+	var err error
 	if i.IsServer() {
 		seeds, err = i.seedFiles(config.Layout, stored)
 		if err != nil {

@@ -58,9 +58,10 @@ func (i installer) checkSameCluster(file string, trust *identity.Trust) error {
 	if len(certs) == 0 || trust.GenerationOf(certs[0]) != 0 {
 		return nil
 	}
-	return fmt.Errorf("%s has already run here with a CA that cluster %q never had (%q in %s), so nothing was changed: replacing a live CA stops the server and rotates nothing. "+
+	err := fmt.Errorf("%s has already run here with a CA that cluster %q never had (%q in %s), so nothing was changed: replacing a live CA stops the server and rotates nothing. "+
 		"To keep this cluster, store it with `k3spki import`, then rotate with Terraform and `k3spki sync`. If the files are left over from building the image, build it without starting the service",
 		trust.Distribution, trust.Cluster, certs[0].Subject, i.Host.Path(file))
+	return node.OtherClusterError{CAs: certs, Err: err}
 }
 
 // overlaySeeds gives seeds the content that the cluster has. A joining server

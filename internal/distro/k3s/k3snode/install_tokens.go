@@ -7,6 +7,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -29,8 +30,8 @@ func (i installer) chooseTokens(ctx context.Context, config k3s.Config, stored r
 // defaultTokens lets a node that has run keep its own, since the store may be ahead of the cluster.
 func (i installer) defaultTokens(ctx context.Context, config k3s.Config, stored records.Records) (Tokens, error) {
 	switch {
-	case i.canStartAlone():
-		return ReadTokens(i.Host, config)
+	case i.hasRun(config.Layout) && i.hasOwnTokens(config):
+		return i.repairedTokens(ctx, config, stored)
 	case !i.IsServer():
 		return i.agentTokens(ctx, config, stored)
 	case config.ServerHasRun(i.Host.Disk):
@@ -91,8 +92,8 @@ func (i installer) tokensInUse(layout k3s.Layout, stored records.Records) (Token
 	case inUse.Server.IsZero():
 		return storedTokens(stored)
 	case stored.ServerToken.GenerationOf(inUse.Server) == 0:
-		return Tokens{}, fmt.Errorf("%s has already run here with a server token that cluster %q never had, so nothing was changed: with another one it would not start. "+
-			"Store this cluster with `k3spki import`, then rotate with Terraform and `k3spki sync`", layout.Distribution, i.Profile.Cluster)
+		return Tokens{}, node.OtherClusterError{Err: fmt.Errorf("%s has already run here with a server token that cluster %q never had, so nothing was changed: with another one it would not start. "+
+			"Store this cluster with `k3spki import`, then rotate with Terraform and `k3spki sync`", layout.Distribution, i.Profile.Cluster)}
 	}
 	bundle, _ := i.Host.Read(layout.CA(identity.PurposeServer)) // without it, the store's hash serves
 	hash, err := pki.CAHash(bundle, i.Now())

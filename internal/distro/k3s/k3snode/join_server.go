@@ -113,7 +113,8 @@ func (a *serverAnswers) matchDatastore() bool {
 
 // outdatesPasswords reports whether the round may have replaced the running passwords in the datastore.
 func (j joiner) outdatesPasswords(round rollout.Round, running k3s.Passwords) bool {
-	if round.Phase == rollout.Announced || round.Kind == rollout.CAsAndKeys {
+	// A round of a later release may do anything, but must not keep every new server out.
+	if !round.Known() || round.Phase == rollout.Announced || round.Kind == rollout.CAsAndKeys {
 		return false
 	}
 	otherServerToken := j.stored.ServerToken.GenerationOf(running.Server) != round.To.ServerToken

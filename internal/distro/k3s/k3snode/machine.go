@@ -68,11 +68,16 @@ func (m *Machine) listenerTrigger() host.File {
 // Observe implements syncer.Machine.
 func (m *Machine) Observe(ctx context.Context, known syncer.Known) (syncer.Findings, error) {
 	observed := observation{Machine: m, view: known.View, stored: known.Stored}
+	var findings syncer.Findings
+	var err error
 	if m.isServer() {
 		server := &serverObservation{observation: observed}
-		return server.observe(ctx, known.Servers.Version)
+		findings, err = server.observe(ctx, known.Servers.Version)
+	} else {
+		findings, err = observed.observeAgent(ctx)
 	}
-	return observed.observeAgent(ctx)
+	findings.Problems = append(findings.Problems, observed.tokenProblems()...)
+	return findings, err
 }
 
 // observation is a Machine at one moment, beside what the store holds.
