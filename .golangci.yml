@@ -206,6 +206,8 @@ linters:
             - github.com/k3spki/terraform-provider-k3spki/internal/distro$
             - github.com/k3spki/terraform-provider-k3spki/internal/identity
             - github.com/k3spki/terraform-provider-k3spki/internal/node/host
+            - github.com/k3spki/terraform-provider-k3spki/internal/envfile
+            - github.com/k3spki/terraform-provider-k3spki/internal/node/service/trace
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: service knows the service managers, and no distribution

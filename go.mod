@@ -23,6 +23,7 @@ require (
 	golang.org/x/sync v0.25.0
 	k8s.io/apimachinery v0.36.6
 	k8s.io/client-go v0.36.6
+	mvdan.cc/sh/v3 v3.13.1
 )
 
 require (

@@ -54,5 +54,6 @@ changes nothing and needs no store.`,
 	}
 	cmd.Flags().StringArrayVar(&options.Allow, "allow", nil, "a `path` or pattern in the image to pass over, with all below it (repeatable)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the findings as JSON")
+	addServiceFlag(cmd.Flags(), &options.Service)
 	return cmd
 }

@@ -28,9 +28,13 @@ func addDuration(flags *pflag.FlagSet, into *time.Duration, name string, value t
 	flags.Var(duration{into}, name, usage)
 }
 
+func addServiceFlag(flags *pflag.FlagSet, into *string) {
+	flags.StringVar(into, "service", "", "the service's `name` (default: the one that runs the distribution)")
+}
+
 func addRestartFlags(flags *pflag.FlagSet, restarter *service.Restarter) {
 	flags.StringVar(&restarter.Command, "restart-command", "", "a shell `command` that restarts the service")
-	flags.StringVar(&restarter.Name, "service", "", "the service's `name`, if it is not the distribution's usual one")
+	addServiceFlag(flags, &restarter.Name)
 	managers := choice[service.Manager]{value: &restarter.Manager, options: []service.Manager{service.Systemd, service.OpenRC}}
 	flags.Var(managers, "service-manager", "systemd or openrc (default: the one that runs)")
 }

@@ -53,6 +53,7 @@ This needs write access to the store, which nodes usually lack.`,
 		},
 	}
 	addChoice(cmd, &distribution, "distribution", "the distribution, if its files do not show which it is", identity.Distributions())
+	addServiceFlag(cmd.Flags(), &a.Service)
 	addDryRun(cmd, &dryRun)
 	return cmd
 }

@@ -83,6 +83,7 @@ cluster already starts with what it has.`,
 	addDuration(flags, &options.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
 	flags.IntVar(&options.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
 	flags.BoolVar(&options.NewLineage, "new-lineage", false, "accept secrets that were made anew, as by import after a loss")
+	addServiceFlag(flags, &a.Service)
 	flags.AddFlagSet(etcd)
 	addTimeout(cmd, &options.Timeout)
 	addDryRun(cmd, &options.DryRun)

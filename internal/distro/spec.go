@@ -25,7 +25,9 @@ type Spec struct {
 	// returns it with the other service keys. Both are zero without Kubernetes.
 	SigningKeyFile string
 	KeyFiles       func(*identity.ServiceKeys) ([]File, error)
-	// Services names each role's systemd unit or OpenRC service. A role may have none.
+	// Program tells a service that runs the distribution, whatever its name.
+	Program Program
+	// Services has the usual name of each role's systemd unit or OpenRC service. A role may have none.
 	Services map[identity.Role]string
 	Launch   Launch
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/image"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 )
 
@@ -20,7 +21,7 @@ import (
 type Driver interface {
 	// DataDirs lists where the host may keep the distribution's data, the likeliest
 	// first. given is the directory that the user named, or "".
-	DataDirs(h host.Host, given string) ([]string, error)
+	DataDirs(h host.Host, finder *service.Finder, given string) ([]string, error)
 	// Identify reports whether dir holds the distribution's files. It may find them
 	// to be those of a related distribution.
 	Identify(h host.Host, dir string) (identity.Distribution, bool)
@@ -38,7 +39,7 @@ type Driver interface {
 	// Open returns the node for sync and status to observe.
 	Open(Sync) (loop.Node, error)
 	// Leftovers says what the distribution leaves in an image that it has run on.
-	Leftovers(distro.Disk) image.Signs
+	Leftovers(distro.Disk, *service.Finder) image.Signs
 }
 
 // OfflinePlanner is a Driver that has work to do before a start even while the store is away.
@@ -54,7 +55,7 @@ type Founder interface {
 	// if set, gives the result of a reading of the founder secret that is under way.
 	Elect(ctx context.Context, in Install, stored records.Records, first func() (founder.Stored, error)) (founds bool, err error)
 	// FoundingServer returns this machine's server.
-	FoundingServer(host.Host, state.Profile) (founder.Server, error)
+	FoundingServer(host.Host, *service.Finder, state.Profile) (founder.Server, error)
 }
 
 // ExportChecker is a Driver with directories that an export would do harm in.

@@ -84,7 +84,7 @@ func (t Target) FounderGuard(ctx context.Context, restarter service.Restarter) (
 	if err != nil {
 		return founder.Guard{}, err
 	}
-	server, err := driver.FoundingServer(t.Host, profile)
+	server, err := driver.FoundingServer(t.Host, service.NewFinder(t.Host, restarter.Name, restarter.Manager), profile)
 	if err != nil {
 		return founder.Guard{}, err
 	}

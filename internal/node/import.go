@@ -11,6 +11,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -19,11 +20,12 @@ import (
 // from a server's files. It changes nothing, and names every file that is at
 // fault. distribution may be empty.
 func (t Target) ReadImport(profile state.Profile, distribution identity.Distribution, now time.Time) ([]identity.Primary, error) {
-	found, err := t.detect(distribution, profile.DataDir)
+	finder := t.newFinder()
+	found, err := t.detect(finder, distribution, profile.DataDir)
 	if err != nil {
 		return nil, err
 	}
-	imported, err := t.Drivers[found.Distribution].Import(Import{Found: found, Host: t.Host, Cluster: profile.Cluster, Now: now})
+	imported, err := t.Drivers[found.Distribution].Import(Import{Found: found, Host: t.Host, Finder: finder, Cluster: profile.Cluster, Now: now})
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be imported, and nothing was stored:\n%w", t.Host.Path(found.DataDir), err)
 	}
@@ -35,6 +37,7 @@ type Import struct {
 	Found
 
 	Host    host.Host
+	Finder  *service.Finder
 	Cluster string
 	Now     time.Time
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/founder"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
@@ -37,6 +38,7 @@ type Install struct {
 	InstallOptions
 
 	Host   host.Host
+	Finder *service.Finder
 	Ledger *ledger.Ledger
 	Log    *slog.Logger
 	// Profile is the recorded one, with what was asked for now laid over it.
@@ -84,7 +86,7 @@ func (t Target) Install(ctx context.Context, options InstallOptions, configure f
 		return nil, lost
 	}
 	var err error
-	if in.Profile.Role, err = t.chooseRole(in.Profile.Role); err != nil && in.Profile.Cluster != "" {
+	if in.Profile.Role, err = t.chooseRole(in.Profile.Role, in.Finder); err != nil && in.Profile.Cluster != "" {
 		return nil, err
 	}
 	joined := t.Drivers.hasJoined(in)
@@ -135,12 +137,15 @@ func (t Target) install(ctx context.Context, in *Install, configure func(*state.
 	return in.apply(ctx, plan)
 }
 
-func (t Target) chooseRole(recorded identity.Role) (identity.Role, error) {
+func (t Target) chooseRole(recorded identity.Role, finder *service.Finder) (identity.Role, error) {
 	if recorded == identity.RoleServer && t.Role == identity.RoleAgent {
 		return "", fmt.Errorf("this node was installed as a server, and as an agent would keep the cluster's keys; use a fresh machine, or delete what `k3spki check-image` names and %s",
 			t.Host.Path(state.ProfilePath))
 	}
 	role := cmp.Or(t.Role, recorded)
+	if role == "" {
+		role = roleOfService(finder)
+	}
 	if role == "" {
 		return "", Usagef("the node's role is not known; give --role, one of %v", identity.Roles())
 	}

@@ -39,7 +39,7 @@ func (d Drivers) hasJoined(in Install) bool {
 // what the distribution's own files say, and lost says why.
 func (t Target) recall(options InstallOptions) (in Install, lost error) {
 	profile, lost := t.Profile()
-	in = Install{InstallOptions: options, Host: t.Host, Log: t.Log, Profile: profile}
+	in = Install{InstallOptions: options, Host: t.Host, Finder: t.newFinder(), Log: t.Log, Profile: profile}
 	if profile.Role != "" && t.Drivers[profile.Distribution] != nil {
 		return in, lost
 	}
@@ -60,7 +60,7 @@ func (t Target) recall(options InstallOptions) (in Install, lost error) {
 func (t Target) recover(in Install) (Install, bool) {
 	in.ProfileLost = true
 	for _, distribution := range identity.Distributions() {
-		found, err := t.detect(distribution, in.Profile.DataDir)
+		found, err := t.detect(in.Finder, distribution, in.Profile.DataDir)
 		if err != nil {
 			continue
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/versioned"
@@ -34,6 +35,8 @@ type Sync struct {
 	syncer.Settings
 
 	Host host.Host
+	// Finder knows how the host's services run.
+	Finder *service.Finder
 	// Profile has only a distribution, and what the flags say, if install has never run.
 	Profile state.Profile
 	// DataDir is where the distribution's files were found, if they had to be looked for.
@@ -85,10 +88,11 @@ func (t Target) checkedProfile() (state.Profile, error) {
 
 // open returns the node that profile describes, or else the one that is found on disk.
 func (t Target) open(ctx context.Context, profile state.Profile, options SyncOptions) (loop.Node, error) {
+	finder := service.NewFinder(t.Host, options.Restarter.Name, options.Restarter.Manager)
 	found := Found{Distribution: profile.Distribution, DataDir: profile.DataDir}
 	if found.Distribution == "" {
 		var err error
-		if found, err = t.detect("", profile.DataDir); err != nil {
+		if found, err = t.detect(finder, "", profile.DataDir); err != nil {
 			return nil, err
 		}
 		profile.Distribution = found.Distribution
@@ -105,6 +109,7 @@ func (t Target) open(ctx context.Context, profile state.Profile, options SyncOpt
 	return driver.Open(Sync{
 		Settings: options.Settings,
 		Host:     t.Host,
+		Finder:   finder,
 		Profile:  profile,
 		DataDir:  found.DataDir,
 		Hostname: hostname,

@@ -24,6 +24,8 @@ type Target struct {
 	Source  state.Source
 	Role    identity.Role
 	DataDir string
+	// Service is the name of the node's service, where the user chose one.
+	Service string
 }
 
 // UsageError is a mistake in how the program was called.

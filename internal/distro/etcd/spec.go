@@ -12,6 +12,7 @@ var Spec = distro.Spec{
 	DataDir:  "/etc/ssl/etcd/ssl",
 	CAFiles:  map[identity.Purpose]distro.Pair{identity.PurposeEtcd: {Certificate: "ca.pem", Key: "ca-key.pem"}},
 	KeyMode:  distro.PrivateMode,
+	Program:  distro.Program{Name: "etcd", Roles: map[string]identity.Role{"": identity.RoleEtcd}},
 	Services: map[identity.Role]string{identity.RoleEtcd: Service},
 	Launch:   distro.Launch{Unprivileged: true, CheckJoin: checkJoin},
 }

@@ -20,11 +20,13 @@ type Setup struct {
 	Layout
 
 	Role identity.Role
+	// Command is how the node's service runs.
+	Command distro.Command
 	// ServiceFile holds the service's command line. It is empty before `k0s install`.
 	ServiceFile string
 	// TokenFile is where the join token goes.
 	TokenFile string
-	// TakesToken is set if the service is given a token, by file or variable.
+	// TakesToken is set if the service is given a token, by file, argument or variable.
 	TakesToken bool
 	// OwnEtcd is set for a controller that runs an etcd member.
 	OwnEtcd bool
@@ -32,32 +34,73 @@ type Setup struct {
 	disk distro.Disk
 }
 
-// ReadSetup reads the service of a role and, on a controller, k0s.yaml. The data
-// directory is dataDir, or else the service's.
-func ReadSetup(disk distro.Disk, role identity.Role, dataDir string) (Setup, error) {
-	service, err := distro.ReadService(disk, Spec.Services[role], "K0S_")
-	if err != nil {
-		return Setup{}, err
-	}
-	flags := map[string]string{}
-	for _, flag := range service.Arguments {
-		flags[flag.Name] = flag.Value
-	}
-	configured := path.Clean(cmp.Or(flags["data-dir"], Spec.DataDir))
+// ReadSetup joins a service's flags with, on a controller, k0s.yaml. The data
+// directory is dataDir, or else the service's. With a distro.UnknownFlagsError it
+// also returns what is known.
+func ReadSetup(disk distro.Disk, command distro.Command, dataDir string) (Setup, error) {
+	dirFlag, _ := command.Flag("data-dir")
+	tokenFlag, hasTokenFile := command.Flag("token-file")
+	configured := cmp.Or(command.Path(dirFlag.Value), Spec.DataDir)
 	setup := Setup{
-		Role: role, Layout: Layout{DataDir: cmp.Or(dataDir, configured)}, disk: disk,
-		ServiceFile: service.CommandFile, TokenFile: cmp.Or(flags["token-file"], DefaultTokenFile),
-		TakesToken: flags["token-file"] != "" || slices.ContainsFunc(service.Environment, func(variable distro.ServiceSetting) bool {
-			return variable.Name == "token" || variable.Name == "join-token"
-		}),
+		Layout:      Layout{DataDir: cmp.Or(dataDir, configured)},
+		Role:        command.Role,
+		Command:     command,
+		ServiceFile: command.File,
+		TokenFile:   cmp.Or(command.Path(tokenFlag.Value), DefaultTokenFile),
+		TakesToken:  hasTokenFile || len(GivenTokens(command)) > 0,
+		disk:        disk,
 	}
-	if setup.ServiceFile != "" && setup.DataDir != configured {
+	knowsDir := command.File != "" && command.Doubt == "" && !dirFlag.Computed
+	if knowsDir && setup.DataDir != configured {
 		return Setup{}, fmt.Errorf("--data-dir is %s, but %s runs k0s in %s; leave the flag out, or make them agree", dataDir, setup.ServiceFile, configured)
 	}
-	if role == identity.RoleServer && flags["single"] != "true" {
-		setup.OwnEtcd, err = runsEtcd(disk, cmp.Or(flags["config"], flags["c"], "/etc/k0s/k0s.yaml"))
+	single, _ := command.Flag("single")
+	if setup.Role == identity.RoleServer && single.Value != "true" {
+		configFlag, _ := command.Flag("config", "c")
+		var err error
+		setup.OwnEtcd, err = runsEtcd(disk, cmp.Or(command.Path(configFlag.Value), "/etc/k0s/k0s.yaml"))
+		if err != nil {
+			return setup, err
+		}
 	}
-	return setup, err
+	if setup.HasRun() {
+		// What has run here shows that these are the node's paths.
+		return setup, nil
+	}
+	return setup, checkPaths(command, dataDir != "")
+}
+
+// checkPaths fails if the service may use other files than its known flags name.
+func checkPaths(command distro.Command, dataDirGiven bool) error {
+	dirFlag, _ := command.Flag("data-dir")
+	tokenFlag, _ := command.Flag("token-file")
+	unknown := distro.UnknownFlagsError{Command: command, WayOut: "give its data directory with --data-dir"}
+	switch {
+	case tokenFlag.Computed:
+		unknown.Reason = "its token file is only named when it starts"
+		unknown.WayOut = "start it with --token-file " + DefaultTokenFile
+	case dataDirGiven:
+		return nil
+	case command.Doubt != "":
+		unknown.Reason = command.Doubt
+	case dirFlag.Computed:
+		unknown.Reason = "its data directory is only worked out when it starts"
+	default:
+		return nil
+	}
+	return unknown
+}
+
+// GivenTokens returns the join tokens that a service has as its argument or in a variable.
+func GivenTokens(command distro.Command) []distro.Setting {
+	var tokens []distro.Setting
+	for _, setting := range slices.Concat(command.Flags, command.Environment) {
+		holdsToken := setting.Name == "" || setting.Name == "K0S_TOKEN" || setting.Name == "K0S_JOIN_TOKEN"
+		if holdsToken && (setting.Value != "" || setting.Computed) {
+			tokens = append(tokens, setting)
+		}
+	}
+	return tokens
 }
 
 func runsEtcd(disk distro.Disk, file string) (bool, error) {
@@ -94,5 +137,7 @@ func (s Setup) HasRun() bool {
 // HasJoined reports whether k0s is past using a join token. A controller whose
 // join failed halfway has run, and has not joined.
 func (s Setup) HasJoined() bool {
-	return s.disk.Exists(path.Join(s.DataDir, "etcd/member/snap/db")) && s.Role == identity.RoleServer || s.HasRun() && !s.OwnEtcd
+	isEtcdMember := s.Role == identity.RoleServer && s.disk.Exists(path.Join(s.DataDir, "etcd/member/snap/db"))
+	hasRunWithoutEtcd := s.HasRun() && !s.OwnEtcd
+	return isEtcdMember || hasRunWithoutEtcd
 }

@@ -2,6 +2,7 @@ package k0s
 
 import (
 	"errors"
+	"regexp"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -23,6 +24,12 @@ var Spec = distro.Spec{
 	KeyMode:        KeyMode,
 	SigningKeyFile: ServiceKey,
 	KeyFiles:       keyFiles,
+	Program: distro.Program{
+		Name: "k0s",
+		// "server" is an alias. See k0sproject/k0s, cmd/controller/controller.go.
+		Roles:    map[string]identity.Role{"controller": identity.RoleServer, "server": identity.RoleServer, "worker": identity.RoleAgent},
+		Switches: regexp.MustCompile(`^(d|debug|enable-.*|ignore-pre-flight-checks|init-only|no-taints|single|v|verbose)$`),
+	},
 	Services: map[identity.Role]string{
 		identity.RoleServer: "k0scontroller",
 		identity.RoleAgent:  "k0sworker",

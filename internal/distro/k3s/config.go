@@ -16,7 +16,9 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
-// Origin is a way of configuring k3s. A higher one beats a lower.
+// Origin is a way of configuring k3s. A higher one beats a lower, as k3s turns
+// its files into flags and puts those before the command line's own. See Parse in
+// k3s-io/k3s, pkg/configfilearg/parser.go.
 type Origin int
 
 // The origins.
@@ -33,63 +35,138 @@ type Setting struct {
 	Value  string
 	File   string
 	Origin Origin
+	// Computed is set, and Value empty, if a script works the value out at each start.
+	Computed bool
 }
 
 // Config is a node's configuration as k3s would resolve it.
 type Config struct {
 	Layout
 
+	// Command is how the node's service runs.
+	Command distro.Command
+
 	// settings has each flag's values, the winning one last.
 	settings map[string][]Setting
 }
 
-// LoadConfig reads the service's environment and arguments, config.yaml and its
-// drop-ins. The data directory is dataDir, or else the configured one.
-func LoadConfig(disk distro.Disk, d identity.Distribution, server bool, dataDir string) (Config, error) {
-	config := Config{Layout: NewLayout(d, dataDir), settings: map[string][]Setting{}}
-	name := config.Service(server)
-	service, err := distro.ReadService(disk, name, strings.ToUpper(config.Program())+"_", config.etc(name+".env"))
-	if err != nil {
-		return Config{}, err
-	}
-	for _, variable := range service.Environment {
-		if variable.Name == "url" {
-			variable.Name = "server"
-		}
-		config.add(variable.Name, Setting{variable.Value, variable.File, FromEnvironment})
-	}
-	for _, flag := range service.Arguments {
-		if longName(flag.Name) == "config" {
-			config.ConfigFile = flag.Value
-		}
-	}
-	if file := config.Get("config-file"); file != "" {
-		config.ConfigFile = file
-	}
+// LoadConfig joins a service's variables and flags with config.yaml and its
+// drop-ins. The data directory is dataDir, or else the configured one. With a
+// distro.UnknownFlagsError it also returns what is known.
+func LoadConfig(disk distro.Disk, d identity.Distribution, command distro.Command, dataDir string) (Config, error) {
+	config := Config{Layout: NewLayout(d, dataDir), Command: command, settings: map[string][]Setting{}}
+	config.addEnvironment()
+	file := config.configFileSetting()
+	config.ConfigFile = cmp.Or(command.Path(file.Value), config.ConfigFile)
 	if err := config.readFiles(disk); err != nil {
 		return Config{}, err
 	}
-	for _, flag := range service.Arguments {
-		config.add(longName(flag.Name), Setting{flag.Value, flag.File, FromCommandLine})
+	for _, flag := range command.Flags {
+		config.add(longName(flag.Name), Setting{Value: flag.Value, File: flag.File, Origin: FromCommandLine, Computed: flag.Computed})
 	}
-	if configured := config.Get("data-dir"); dataDir == "" && configured != "" {
-		config.DataDir = path.Clean(configured)
+	if dataDir == "" {
+		config.DataDir = cmp.Or(command.Path(config.likeliestDataDir()), config.DataDir)
 	}
-	return config, nil
+	if config.HasRun(disk) {
+		// What has run here shows that these are the node's paths.
+		return config, nil
+	}
+	return config, config.checkPaths(dataDir != "")
 }
 
-func longName(name string) string {
-	return cmp.Or(map[string]string{"c": "config", "d": "data-dir", "i": "node-ip", "s": "server", "t": "token"}[name], name)
+// HasRun reports whether the node has started here in its service's role.
+func (c Config) HasRun(disk distro.Disk) bool {
+	if c.Command.Role == identity.RoleAgent {
+		return c.AgentHasJoined(disk)
+	}
+	return c.ServerHasRun(disk)
+}
+
+func (c Config) variable(suffix string) string { return strings.ToUpper(c.Program()) + "_" + suffix }
+
+func (c Config) addEnvironment() {
+	for _, variable := range c.Command.Environment {
+		name, isOurs := strings.CutPrefix(variable.Name, c.variable(""))
+		isEmpty := variable.Value == "" && !variable.Computed
+		if !isOurs || isEmpty {
+			continue
+		}
+		name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
+		if name == "url" {
+			name = "server"
+		}
+		c.add(name, Setting{Value: variable.Value, File: variable.File, Origin: FromEnvironment, Computed: variable.Computed})
+	}
+}
+
+// configFileSetting returns what names the main file. Here alone the variable beats
+// the flag, and the first flag the others. See findConfigFileFlag in k3s-io/k3s,
+// pkg/configfilearg/parser.go.
+func (c Config) configFileSetting() distro.Setting {
+	variable := c.Command.Variable(c.variable("CONFIG_FILE"))
+	if variable.Value != "" || variable.Computed {
+		return variable
+	}
+	for _, flag := range c.Command.Flags {
+		if longName(flag.Name) == "config" {
+			return flag
+		}
+	}
+	return distro.Setting{}
+}
+
+// likeliestDataDir passes over a value that is computed.
+func (c Config) likeliestDataDir() string {
+	for _, setting := range slices.Backward(c.settings["data-dir"]) {
+		if !setting.Computed {
+			return setting.Value
+		}
+	}
+	return ""
+}
+
+// checkPaths fails if the service may use other files than this Config names.
+func (c Config) checkPaths(dataDirGiven bool) error {
+	unknown := distro.UnknownFlagsError{Command: c.Command, WayOut: "give its data directory with --data-dir"}
+	switch {
+	case c.configFileSetting().Computed:
+		unknown.Reason = "its configuration file is only named when it starts"
+		unknown.WayOut = "set " + c.variable("CONFIG_FILE") + " among its variables"
+	case dataDirGiven:
+		return nil
+	case c.Command.Doubt != "":
+		unknown.Reason = c.Command.Doubt
+	case c.winner("data-dir").Computed:
+		unknown.Reason = "its data directory is only worked out when it starts"
+	default:
+		return nil
+	}
+	return unknown
+}
+
+var shortNames = map[string]string{"c": "config", "d": "data-dir", "i": "node-ip", "s": "server", "t": "token"}
+
+func longName(name string) string { return cmp.Or(shortNames[name], name) }
+
+// flagOfKey returns the flag that a key of a configuration file sets, and whether
+// it adds to that flag's list. k3s makes "--KEY=VALUE" of it, so the flag ends at
+// the key's first "=".
+func flagOfKey(key string) (name string, appends bool) {
+	name, appends = strings.CutSuffix(key, "+")
+	name, _, _ = strings.Cut(name, "=")
+	return longName(strings.TrimLeft(name, "-")), appends
+}
+
+func (c Config) winner(name string) Setting {
+	all := c.settings[name]
+	if len(all) == 0 {
+		return Setting{}
+	}
+	return all[len(all)-1]
 }
 
 // Get returns the value of a flag, named without dashes, or "".
-func (c Config) Get(name string) string {
-	all := c.settings[name]
-	if len(all) == 0 {
-		return ""
-	}
-	return all[len(all)-1].Value
-}
+func (c Config) Get(name string) string { return c.winner(name).Value }
 
 // Is reports whether a boolean flag is on.
 func (c Config) Is(name string) bool {
@@ -110,24 +187,25 @@ func (c Config) Ours(name string) string {
 // SetElsewhere returns the places other than our drop-in that set a flag, the
 // winning one last.
 func (c Config) SetElsewhere(name string) []Setting {
-	var foreign []Setting
+	var elsewhere []Setting
 	for _, setting := range c.settings[name] {
 		if setting.File != c.DropIn() {
-			foreign = append(foreign, setting)
+			elsewhere = append(elsewhere, setting)
 		}
 	}
-	return foreign
+	return elsewhere
 }
 
 // CheckOverride fails if something would beat our drop-in's value for a flag.
 func (c Config) CheckOverride(name, ours string) error {
-	foreign := c.SetElsewhere(name)
-	if len(foreign) == 0 {
+	elsewhere := c.SetElsewhere(name)
+	if len(elsewhere) == 0 {
 		return nil
 	}
-	last := foreign[len(foreign)-1]
-	later := last.Origin == FromFile && last.File != c.ConfigFile && last.File > c.DropIn()
-	if last.Value == ours || !later && last.Origin != FromCommandLine {
+	last := elsewhere[len(elsewhere)-1]
+	isLaterDropIn := last.Origin == FromFile && last.File != c.ConfigFile && last.File > c.DropIn()
+	beatsOurs := isLaterDropIn || last.Origin == FromCommandLine
+	if last.Value == ours || !beatsOurs {
 		return nil
 	}
 	return fmt.Errorf("%s sets %s, which would override the one in %s; remove it there", last.File, name, c.DropIn())
@@ -142,17 +220,15 @@ func (c Config) readFiles(disk distro.Disk) error {
 	if err != nil {
 		return err
 	}
-	lost := c.DropInCopy() != "" && !slices.Contains(dropIns, c.DropIn())
-	if lost {
+	dropIns = slices.DeleteFunc(dropIns, func(file string) bool { return !isYAML(file) })
+	oursIsLost := c.DropInCopy() != "" && !slices.Contains(dropIns, c.DropIn())
+	if oursIsLost {
 		dropIns = append(dropIns, c.DropIn())
 		slices.Sort(dropIns)
 	}
-	for i, file := range append([]string{c.ConfigFile}, dropIns...) {
-		if extension := strings.ToLower(path.Ext(file)); i > 0 && extension != ".yaml" && extension != ".yml" {
-			continue
-		}
+	for _, file := range append([]string{c.ConfigFile}, dropIns...) {
 		source := file
-		if lost && file == c.DropIn() {
+		if oursIsLost && file == c.DropIn() {
 			source = c.DropInCopy()
 		}
 		text, readErr := disk.ReadIfPresent(source)
@@ -167,6 +243,11 @@ func (c Config) readFiles(disk distro.Disk) error {
 		}
 	}
 	return nil
+}
+
+func isYAML(file string) bool {
+	extension := strings.ToLower(path.Ext(file))
+	return extension == ".yaml" || extension == ".yml"
 }
 
 var yamlLine = regexp.MustCompile(`line \d+`)
@@ -185,12 +266,12 @@ func (c Config) parse(file, text string) error {
 		return errors.New("it is not a YAML map of flags")
 	}
 	for i := 0; i+1 < len(top.Content); i += 2 {
-		name, appends := strings.CutSuffix(top.Content[i].Value, "+")
+		name, appends := flagOfKey(flatten(top.Content[i]))
 		value := flatten(top.Content[i+1])
 		if earlier := c.Get(name); appends && earlier != "" {
 			value = earlier + "," + value
 		}
-		c.add(longName(name), Setting{Value: value, File: file, Origin: FromFile})
+		c.add(name, Setting{Value: value, File: file, Origin: FromFile})
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 )
 
@@ -27,7 +28,12 @@ func diskOf(contents files) distro.Disk {
 }
 
 func load(contents files) (k3s.Config, error) {
-	return k3s.LoadConfig(diskOf(contents), identity.K3s, true, "")
+	disk := diskOf(contents)
+	command, err := service.InImage(disk, "").Find(k3s.Spec(identity.K3s)).For(identity.RoleServer)
+	if err != nil {
+		return k3s.Config{}, err
+	}
+	return k3s.LoadConfig(disk, identity.K3s, command, "")
 }
 
 func TestTheDataDirectoryIsFoundWhereverItIsSet(t *testing.T) {
@@ -104,8 +110,8 @@ func TestPasswords(t *testing.T) {
 func FuzzConfig(f *testing.F) {
 	f.Add("a+: [b]\nc: &x d\ne: *x", "ExecStart=k3s '-t' \"\" -x \\\n --y=z", "/a: b\n#c")
 	f.Add("", "Environment=K3S_URL=x", "0755")
-	f.Fuzz(func(t *testing.T, config, service, value string) {
-		_, _ = load(files{mainFile: config, unit: service})
+	f.Fuzz(func(t *testing.T, config, unitText, value string) {
+		_, _ = load(files{mainFile: config, unit: unitText})
 		empty := pkitest.Must(load(nil))
 		if value != strings.ToValidUTF8(value, "") {
 			return

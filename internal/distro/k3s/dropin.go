@@ -32,12 +32,17 @@ func (c Config) RenderDropIn(settings DropInSettings) (string, error) {
 
 // DatastoreDropIn returns the path and text of a second drop-in, which gives the
 // server on disk an external datastore. That server is k3s, unless only RKE2 is there.
-func DatastoreDropIn(disk distro.Disk, settings DropInSettings) (name, text string, err error) {
+func DatastoreDropIn(disk distro.Disk, find func(distro.Spec) distro.Services, settings DropInSettings) (name, text string, err error) {
 	d := identity.K3s
 	if disk.Exists("/etc/rancher/rke2") && !disk.Exists("/etc/rancher/k3s") {
 		d = identity.RKE2
 	}
-	config, err := LoadConfig(disk, d, true, "")
+	command, err := find(Spec(d)).For(identity.RoleServer)
+	if err != nil {
+		return "", "", err
+	}
+	// A drop-in's place does not depend on the data directory.
+	config, err := LoadConfig(disk, d, command, defaultDataDir(d))
 	if err != nil {
 		return "", "", err
 	}

@@ -38,9 +38,9 @@ func program(d identity.Distribution) string {
 	return "k3s"
 }
 
-// Service is the name of the systemd unit or OpenRC service. k3os names its own in
+// usualService is the name of the systemd unit or OpenRC service. k3os names its own in
 // ApplyK3S: see rancher/k3os, pkg/cc/funcs.go.
-func (l Layout) Service(server bool) string {
+func (l Layout) usualService(server bool) string {
 	switch {
 	case l.Distribution == identity.K3os:
 		return "k3s-service"

@@ -1,6 +1,8 @@
 package k3s
 
 import (
+	"regexp"
+
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
@@ -24,6 +26,12 @@ const (
 	ClientKubeletKey  = "client-kubelet.key"
 )
 
+// switches matches the flags that take no value.
+var switches = regexp.MustCompile(`^(cluster-init|cluster-reset|debug|disable-.*|docker|embedded-registry|enable-.*|` +
+	`etcd-(disable-snapshots|expose-metrics|s3|s3-insecure|s3-skip-ssl-verify|snapshot-compress)|flannel-(external-ip|ipv6-masq)|` +
+	`no-flannel|nonroot-devices|prefer-bundled-bin|protect-kernel-defaults|rootless|secrets-encryption|selinux|` +
+	`supervisor-metrics|tls-san-security|with-node-id|alsologtostderr)$`)
+
 // Spec describes k3s, RKE2 or k3os.
 func Spec(d identity.Distribution) distro.Spec {
 	layout := NewLayout(d, "")
@@ -34,9 +42,15 @@ func Spec(d identity.Distribution) distro.Spec {
 		KeyMode:        distro.PrivateMode,
 		SigningKeyFile: ServiceKey,
 		KeyFiles:       keyFiles,
+		Program: distro.Program{
+			Name:        layout.Program(),
+			Roles:       map[string]identity.Role{"server": identity.RoleServer, "agent": identity.RoleAgent},
+			Switches:    switches,
+			VariableDir: layout.etc(""),
+		},
 		Services: map[identity.Role]string{
-			identity.RoleServer: layout.Service(true),
-			identity.RoleAgent:  layout.Service(false),
+			identity.RoleServer: layout.usualService(true),
+			identity.RoleAgent:  layout.usualService(false),
 		},
 		Launch: layout.launch(),
 	}

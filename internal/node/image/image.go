@@ -27,6 +27,8 @@ type Finding struct {
 type Options struct {
 	// DataDir is a data directory beyond those that are found.
 	DataDir string
+	// Service names a service to look at even if it cannot be seen to run a distribution.
+	Service string
 	// Allow has paths, or patterns as in path.Match, to pass over with all below them.
 	Allow []string
 }

@@ -36,6 +36,15 @@ type Signs struct {
 	Content, Unmistakable []Sign
 }
 
+// Unfollowed returns a finding for a service whose flags cannot all be known, and none for any other.
+func Unfollowed(command distro.Command) []Finding {
+	if command.Doubt == "" || command.File == "" {
+		return nil
+	}
+	what := "not checked: " + command.Doubt + "; make sure that it holds no token, and pass over it with --allow"
+	return []Finding{{Path: command.File, What: what}}
+}
+
 // Sign recognises one kind of leftover in a path or in a file's content.
 type Sign struct {
 	What    string

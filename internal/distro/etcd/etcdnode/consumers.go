@@ -9,6 +9,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd/etcdnode/ostrust"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
@@ -49,7 +50,7 @@ func (n Node) DatastoreFiles() ([]host.File, error) {
 		return nil, nil
 	}
 	paths := n.Layout().Paths(etcd.Node)
-	name, text, err := k3s.DatastoreDropIn(n.Host.Disk, k3s.DropInSettings{
+	name, text, err := k3s.DatastoreDropIn(n.Host.Disk, service.NewFinder(n.Host, "", "").Find, k3s.DropInSettings{
 		"datastore-endpoint": strings.Join(n.Profile.Etcd.Datastore, ","),
 		"datastore-cafile":   paths.CA,
 		"datastore-certfile": paths.Certificate,

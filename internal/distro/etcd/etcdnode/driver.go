@@ -14,6 +14,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/image"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 )
 
 // Driver implements node.Driver.
@@ -22,7 +23,7 @@ type Driver struct{}
 var _ node.Retrier = Driver{}
 
 // DataDirs implements node.Driver.
-func (Driver) DataDirs(_ host.Host, given string) ([]string, error) {
+func (Driver) DataDirs(_ host.Host, _ *service.Finder, given string) ([]string, error) {
 	return []string{cmp.Or(given, etcd.Spec.DataDir)}, nil
 }
 
@@ -55,7 +56,7 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 }
 
 // Leftovers implements node.Driver.
-func (Driver) Leftovers(distro.Disk) image.Signs {
+func (Driver) Leftovers(distro.Disk, *service.Finder) image.Signs {
 	return image.Signs{
 		DataDirs: []string{etcd.Spec.DataDir},
 		Places:   []*regexp.Regexp{regexp.MustCompile(`^/etc/(etcd|ssl/etcd|calico|cilium)/`)},

@@ -2,6 +2,7 @@
 package k0snode
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/image"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 )
 
@@ -19,22 +21,17 @@ import (
 type Driver struct{}
 
 // DataDirs also takes the pki directory for the data directory.
-func (Driver) DataDirs(h host.Host, given string) ([]string, error) {
+func (Driver) DataDirs(h host.Host, finder *service.Finder, given string) ([]string, error) {
 	switch {
 	case path.Base(given) == k0s.Spec.TLSDir:
 		return []string{given, path.Dir(given)}, nil
 	case given != "":
 		return []string{given}, nil
 	}
-	var dirs []string
-	for _, role := range identity.K0s.Roles() {
-		setup, err := k0s.ReadSetup(h.Disk, role, "")
-		if err != nil {
-			return nil, err
-		}
-		dirs = append(dirs, setup.DataDir)
-	}
-	return dirs, nil
+	return node.ConfiguredDirs(finder.Find(k0s.Spec), func(command distro.Command) (string, error) {
+		setup, err := k0s.ReadSetup(h.Disk, command, "")
+		return setup.DataDir, err
+	})
 }
 
 // Identify implements node.Driver.
@@ -43,15 +40,23 @@ func (Driver) Identify(h host.Host, dir string) (identity.Distribution, bool) {
 	return identity.K0s, h.Exists(layout.PKI("")) || h.Exists(layout.KubeletConfig())
 }
 
-// Open finds the node's role on disk if install has recorded none.
+// Open takes the node's role from its service if install has recorded none, or else from its files.
 func (Driver) Open(sync node.Sync) (loop.Node, error) {
-	role := sync.Profile.Role
-	if role == "" {
-		role = roleOnDisk(sync.Host, k0s.Layout{DataDir: sync.DataDir})
-	}
-	setup, err := k0s.ReadSetup(sync.Host.Disk, role, sync.DataDir)
-	if err != nil {
+	ofService, err := sync.Finder.Find(k0s.Spec).Role()
+	if err != nil && sync.Profile.Role == "" {
 		return nil, err
+	}
+	role := cmp.Or(sync.Profile.Role, ofService, roleOnDisk(sync.Host, k0s.Layout{DataDir: sync.DataDir}))
+	if _, err := readSetup(sync.Host.Disk, sync.Finder, role, sync.DataDir); err != nil {
+		return nil, err
+	}
+	finder := sync.Finder.EachObservation()
+	open := func() (syncer.Machine, error) {
+		setup, err := readSetup(sync.Host.Disk, finder(), role, sync.DataDir)
+		if err != nil {
+			return nil, err
+		}
+		return Open(sync.Host, setup, sync.Hostname)
 	}
 	source, err := sync.Poller(role)
 	if err != nil {
@@ -61,7 +66,7 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 		Settings: sync.Settings,
 		Host:     sync.Host,
 		Source:   source,
-		Open:     func() (syncer.Machine, error) { return Open(sync.Host, setup.DataDir, sync.Hostname) },
+		Open:     open,
 	}, nil
 }
 
@@ -73,8 +78,8 @@ func roleOnDisk(h host.Host, layout k0s.Layout) identity.Role {
 }
 
 // Leftovers implements node.Driver.
-func (Driver) Leftovers(distro.Disk) image.Signs {
-	return image.Signs{
+func (Driver) Leftovers(disk distro.Disk, finder *service.Finder) image.Signs {
+	signs := image.Signs{
 		DataDirs:       []string{k0s.Spec.DataDir},
 		DataDirMarkers: []string{"pki/sa.key", "kubelet/pki"},
 		Programs:       []*regexp.Regexp{regexp.MustCompile(`^(bin|images|containerd)/`)},
@@ -88,4 +93,5 @@ func (Driver) Leftovers(distro.Disk) image.Signs {
 			image.PasswordIn(`(?m)^[^#\n]*\bdataSource:.*`),
 		},
 	}
+	return addServices(signs, disk, finder)
 }

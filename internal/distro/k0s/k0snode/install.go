@@ -22,7 +22,7 @@ type installer struct {
 }
 
 func newInstaller(in node.Install) (installer, error) {
-	setup, err := k0s.ReadSetup(in.Host.Disk, in.Profile.Role, in.Profile.DataDir)
+	setup, err := readSetupToStart(in)
 	return installer{Install: in, setup: setup}, err
 }
 

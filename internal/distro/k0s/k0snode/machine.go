@@ -24,16 +24,16 @@ type Machine struct {
 	facts  syncer.Facts
 }
 
-// Open reads the node whose data is in dataDir. hostname names it if nothing better does.
-func Open(h host.Host, dataDir, hostname string) (Machine, error) {
-	layout := k0s.Layout{DataDir: dataDir}
-	role := roleOnDisk(h, layout)
+// Open reads the node that setup describes. hostname names it if nothing better does.
+func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
+	layout := setup.Layout
+	role := setup.Role
 	m := Machine{host: h, layout: layout}
 	m.facts = syncer.Facts{
 		Self:         kube.Self{Name: hostname},
 		Distribution: identity.K0s,
 		IsAgent:      role == identity.RoleAgent,
-		Service:      k0s.Spec.Services[role],
+		Service:      setup.Command.Service,
 		Backdate:     k0s.Backdate,
 		Leaves:       layout.KubeletLeaves(),
 	}

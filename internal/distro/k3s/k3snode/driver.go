@@ -8,12 +8,14 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 )
 
@@ -27,7 +29,7 @@ var (
 )
 
 // DataDirs also takes the server directory, or its tls directory, for the data directory.
-func (d Driver) DataDirs(h host.Host, given string) ([]string, error) {
+func (d Driver) DataDirs(h host.Host, finder *service.Finder, given string) ([]string, error) {
 	switch {
 	case path.Base(given) == "server":
 		return []string{given, path.Dir(given)}, nil
@@ -36,15 +38,10 @@ func (d Driver) DataDirs(h host.Host, given string) ([]string, error) {
 	case given != "":
 		return []string{given}, nil
 	}
-	var dirs []string
-	for _, isServer := range []bool{true, false} {
-		config, err := k3s.LoadConfig(h.Disk, d.Distribution, isServer, "")
-		if err != nil {
-			return nil, err
-		}
-		dirs = append(dirs, config.DataDir)
-	}
-	return dirs, nil
+	return node.ConfiguredDirs(finder.Find(k3s.Spec(d.Distribution)), func(command distro.Command) (string, error) {
+		config, err := k3s.LoadConfig(h.Disk, d.Distribution, command, "")
+		return config.DataDir, err
+	})
 }
 
 // Identify tells RKE2 and k3os from k3s, whose layout they share.
@@ -66,9 +63,9 @@ func (d Driver) Identify(h host.Host, dir string) (identity.Distribution, bool) 
 	return identity.K3s, true
 }
 
-// Open finds the node's role on disk if install has recorded none.
+// Open takes the node's role from its service if install has recorded none.
 func (Driver) Open(sync node.Sync) (loop.Node, error) {
-	machine, err := Open(sync.Host, sync.Profile, sync.Hostname)
+	machine, err := Open(sync.Host, sync.Finder, sync.Profile, sync.Hostname)
 	if err != nil {
 		return nil, err
 	}
@@ -77,11 +74,12 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	finder := sync.Finder.EachObservation()
 	return &syncer.Syncer{
 		Settings: sync.Settings,
 		Host:     sync.Host,
 		Source:   source,
-		Open:     func() (syncer.Machine, error) { return Open(sync.Host, profile, sync.Hostname) },
+		Open:     func() (syncer.Machine, error) { return Open(sync.Host, finder(), profile, sync.Hostname) },
 	}, nil
 }
 

@@ -18,7 +18,8 @@ func embedsEtcd(config k3s.Config) bool {
 
 // MayElect implements node.Founder.
 func (d Driver) MayElect(in node.Install) bool {
-	config, err := k3s.LoadConfig(in.Host.Disk, d.Distribution, true, in.Profile.DataDir)
+	in.Profile.Distribution = d.Distribution
+	config, err := installer{Install: in}.config()
 	return err == nil && embedsEtcd(config)
 }
 

@@ -22,7 +22,7 @@ func (m *Machine) Facts() syncer.Facts {
 		Self:         kube.Self{Name: m.nodeName(), Port: m.config.APIPort(), Nodes: true},
 		Distribution: m.config.Distribution,
 		IsAgent:      !isServer,
-		Service:      m.config.Service(isServer),
+		Service:      m.config.Command.Service,
 		StartMark:    m.config.StartMark(m.host.Disk, isServer),
 		Leaves:       m.config.Leaves(isServer),
 		Backdate:     time.Hour,

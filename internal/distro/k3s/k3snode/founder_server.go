@@ -8,14 +8,16 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/founder"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // FoundingServer implements node.Founder.
-func (Driver) FoundingServer(h host.Host, profile state.Profile) (founder.Server, error) {
-	config, err := k3s.LoadConfig(h.Disk, profile.Distribution, true, profile.DataDir)
+func (Driver) FoundingServer(h host.Host, finder *service.Finder, profile state.Profile) (founder.Server, error) {
+	profile.Role = identity.RoleServer
+	config, err := loadConfigToStart(h.Disk, finder, profile)
 	return foundingServer{host: h, config: config}, err
 }
 
@@ -25,7 +27,7 @@ type foundingServer struct {
 	config k3s.Config
 }
 
-func (s foundingServer) Service() string { return s.config.Service(true) }
+func (s foundingServer) Service() string { return s.config.Command.Service }
 
 // TokenFile is named in the drop-in, and k3s does not go on without it. See ReadFile
 // in k3s-io/k3s, pkg/util/file.go.

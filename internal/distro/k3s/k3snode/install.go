@@ -64,7 +64,7 @@ func (Driver) PlanOffline(ctx context.Context, in node.Install) (node.Plan, erro
 }
 
 func (i installer) config() (k3s.Config, error) {
-	return k3s.LoadConfig(i.Host.Disk, i.Profile.Distribution, i.IsServer(), i.Profile.DataDir)
+	return loadConfigToStart(i.Host.Disk, i.Finder, i.Profile)
 }
 
 func (i installer) hasRun(layout k3s.Layout) bool {

@@ -1,6 +1,7 @@
 package k3snode
 
 import (
+	"errors"
 	"path"
 	"regexp"
 	"slices"
@@ -8,10 +9,11 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/image"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 )
 
 // Leftovers implements node.Driver.
-func (d Driver) Leftovers(disk distro.Disk) image.Signs {
+func (d Driver) Leftovers(disk distro.Disk, finder *service.Finder) image.Signs {
 	signs := image.Signs{
 		DataDirs: []string{k3s.NewLayout(d.Distribution, "").DataDir},
 		DataDirMarkers: []string{
@@ -41,15 +43,16 @@ func (d Driver) Leftovers(disk distro.Disk) image.Signs {
 		},
 		Unmistakable: []image.Sign{image.Pattern("token", `K10[0-9a-f]{64}::[\w.-]+`)},
 	}
-	for _, isServer := range []bool{true, false} {
-		config, err := k3s.LoadConfig(disk, d.Distribution, isServer, "")
-		if err != nil {
+	for _, command := range finder.Everything(k3s.Spec(d.Distribution)) {
+		config, err := k3s.LoadConfig(disk, d.Distribution, command, "")
+		if _, isUnknown := errors.AsType[distro.UnknownFlagsError](err); err != nil && !isUnknown {
 			configDir := path.Dir(k3s.NewLayout(d.Distribution, "").ConfigFile)
 			signs.Findings = append(signs.Findings, image.Finding{Path: configDir, What: "not checked: " + err.Error()})
 			continue
 		}
 		signs.DataDirs = append(signs.DataDirs, config.DataDir)
 		signs.Findings = append(signs.Findings, secretsIn(disk, config)...)
+		signs.Findings = append(signs.Findings, image.Unfollowed(command)...)
 	}
 	return signs
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -25,16 +26,16 @@ type Machine struct {
 
 // Open reads the configuration of the node that profile describes. The role is
 // found on disk if profile has none.
-func Open(h host.Host, profile state.Profile, hostname string) (*Machine, error) {
+func Open(h host.Host, finder *service.Finder, profile state.Profile, hostname string) (*Machine, error) {
 	var err error
 	if profile.Role == "" {
-		profile.Role, err = detectRole(h, profile)
+		profile.Role, err = detectRole(h, finder, profile)
 		if err != nil {
 			return nil, err
 		}
 	}
 	m := &Machine{host: h, profile: profile, hostname: hostname}
-	m.config, err = k3s.LoadConfig(h.Disk, profile.Distribution, m.isServer(), profile.DataDir)
+	m.config, err = loadConfig(h.Disk, finder, profile)
 	return m, err
 }
 

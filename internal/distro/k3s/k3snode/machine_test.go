@@ -11,6 +11,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
@@ -27,7 +28,7 @@ func openServer(t *testing.T, d identity.Distribution, config string, data files
 		all = append(all, host.File{Path: "/var/lib/rancher/" + string(d) + "/" + name, Content: pki.NewSecret(text), Mode: 0o600})
 	}
 	pkitest.Must(0, h.Write(all))
-	return pkitest.Must(Open(h, state.Profile{Distribution: d, Role: identity.RoleServer}, "a"))
+	return pkitest.Must(Open(h, service.NewFinder(h, "", ""), state.Profile{Distribution: d, Role: identity.RoleServer}, "a"))
 }
 
 func TestAComponentsOwnCertificateGoesByItsDates(t *testing.T) {

@@ -2,22 +2,36 @@ package k3snode
 
 import (
 	"cmp"
-	"slices"
+	"errors"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// detectRole finds the role of a node for which none is recorded. It does not go
-// by the server directory alone, which an agent may have left over. Restarting an
-// agent renews nothing in there.
-func detectRole(h host.Host, profile state.Profile) (identity.Role, error) {
-	// Each role has a unit of its own, which may name another data directory.
-	server, serverErr := k3s.LoadConfig(h.Disk, profile.Distribution, true, profile.DataDir)
-	agent, agentErr := k3s.LoadConfig(h.Disk, profile.Distribution, false, profile.DataDir)
+// detectRole finds the role of a node for which none is recorded. The service
+// that is in use tells it. Failing that, it does not go by the server directory
+// alone, which an agent may have left over. Restarting an agent renews nothing in there.
+func detectRole(h host.Host, finder *service.Finder, profile state.Profile) (identity.Role, error) {
+	role, err := finder.Find(k3s.Spec(profile.Distribution)).Role()
+	if role != "" || err != nil {
+		return role, err
+	}
+	// Each role has a service of its own, which may name another data directory.
+	load := func(role identity.Role) (k3s.Config, error) {
+		profile.Role = role
+		config, err := loadConfig(h.Disk, finder, profile)
+		if _, isUnknown := errors.AsType[distro.UnknownFlagsError](err); isUnknown {
+			return config, nil // it may be the other role's
+		}
+		return config, err
+	}
+	server, serverErr := load(identity.RoleServer)
+	agent, agentErr := load(identity.RoleAgent)
 	if err := cmp.Or(serverErr, agentErr); err != nil {
 		return "", err
 	}
@@ -32,11 +46,6 @@ func runsAsAgent(h host.Host, server, agent k3s.Config) bool {
 	if !h.Exists(server.TLS("server-ca.key")) {
 		return true
 	}
-	hasServerUnit := hasUnit(h, server.Service(true))
-	hasAgentUnit := hasUnit(h, server.Service(false))
-	if hasServerUnit != hasAgentUnit {
-		return hasAgentUnit
-	}
 	// A server's start rewrites both marks, an agent's only its own.
 	agentMark, err := h.Stat(agent.StartMark(h.Disk, false))
 	if err != nil {
@@ -47,12 +56,4 @@ func runsAsAgent(h host.Host, server, agent k3s.Config) bool {
 		return !server.ServerHasRun(h.Disk) && agent.Get("server") != ""
 	}
 	return agentMark.ModTime().Sub(serverMark.ModTime()) > pki.Day
-}
-
-func hasUnit(h host.Host, name string) bool {
-	return slices.ContainsFunc([]string{
-		"/etc/systemd/system/" + name + ".service",
-		"/etc/systemd/system/multi-user.target.wants/" + name + ".service",
-		"/etc/init.d/" + name,
-	}, h.Exists)
 }
