@@ -31,7 +31,7 @@ func InstallFlags() map[string]bool {
 	}
 	for _, name := range []string{
 		"assume-role", "certificate", "cluster", "data-dir", "datastore-endpoint", "endpoint", "founder-timeout", "group",
-		"join", "log-format", "name-prefix", "node-name", "owner", "profile", "region", "role", "root", "san", "store",
+		"join", "log-format", "name-prefix", "node-name", "owner", "profile", "region", "role", "root", "san", "service", "store",
 		"timeout", "token-generation", "validity",
 	} {
 		flags[name] = true
