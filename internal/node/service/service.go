@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,8 +51,7 @@ func (r Restarter) arguments(name string) ([]string, error) {
 	case r.Manager == Systemd, detect && r.Host.Exists("/run/systemd/system"):
 		return []string{"systemctl", "restart", "--", name}, nil
 	case r.Manager == OpenRC, detect && r.Host.Exists("/run/openrc"):
-		// Without --nodeps, services that depend on it would be stopped too.
-		return []string{"rc-service", "--nodeps", name, "restart"}, nil
+		return r.openRCArguments(name), nil
 	}
 	return nil, errors.New("no service manager is known for this node; give --restart-command or --service-manager")
 }
@@ -77,8 +77,15 @@ func (r Restarter) Restart(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "K3SPKI_SERVICE="+name), output, output
-	if err = cmd.Run(); err == nil {
+	cmd.Env = append(os.Environ(), "K3SPKI_SERVICE="+name)
+	cmd.Stdout = output
+	cmd.Stderr = output
+	if slices.Contains(args, openRCRestart) {
+		err = runToItsEnd(ctx, cmd)
+	} else {
+		err = cmd.Run()
+	}
+	if err == nil {
 		return nil
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {

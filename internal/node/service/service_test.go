@@ -17,15 +17,16 @@ func TestEachWayToRestart(t *testing.T) {
 	t.Setenv("PATH", dir)
 	t.Setenv("RAN", filepath.Join(dir, "ran"))
 	for _, name := range []string{"systemctl", "rc-service"} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\necho "+name+` "$@" >"$RAN"`), 0o700); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\necho "+name+` "$@" >>"$RAN"`), 0o700); err != nil {
 			t.Fatal(err)
 		}
 	}
 	for want, r := range map[string]service.Restarter{
-		"systemctl restart -- k3s":         {Manager: service.Systemd},
-		"rc-service --nodeps mine restart": {Manager: service.OpenRC, Name: "mine"},
-		"custom k3s":                       {Manager: service.Systemd, Command: `echo custom $K3SPKI_SERVICE >"$RAN"`},
+		"systemctl restart -- k3s":                                      {Manager: service.Systemd},
+		"rc-service --nodeps mine stop\nrc-service --nodeps mine start": {Manager: service.OpenRC, Name: "mine"},
+		"custom k3s": {Manager: service.Systemd, Command: `echo custom $K3SPKI_SERVICE >"$RAN"`},
 	} {
+		_ = os.Remove(os.Getenv("RAN"))
 		r.Host, r.Timeout = host.New(dir), time.Minute
 		if err := r.Restart(t.Context(), "k3s"); err != nil {
 			t.Fatal(err)
