@@ -28,6 +28,8 @@ type app struct {
 	getenv    func(string) string
 	// started is set once the command line has been accepted.
 	started bool
+	// beforeStart is set if a service waits for this install.
+	beforeStart *beforeStart
 }
 
 func (a *app) addCommonFlags(root *cobra.Command) {
@@ -45,6 +47,9 @@ func (a *app) addCommonFlags(root *cobra.Command) {
 
 // prepare fills flags from the environment and checks the common ones.
 func (a *app) prepare(cmd *cobra.Command, _ []string) error {
+	if err := a.readSettings(cmd); err != nil {
+		return err
+	}
 	if err := a.readEnvironment(cmd.Flags()); err != nil {
 		return err
 	}

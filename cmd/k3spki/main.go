@@ -89,7 +89,7 @@ sync and status 3 for work that is not finished yet.`,
 	}
 	a.addCommonFlags(root)
 	root.AddCommand(
-		a.installCommand(),
+		a.gated(a.installCommand()),
 		a.syncCommand(),
 		a.statusCommand(),
 		a.exportCommand(),
