@@ -52,6 +52,10 @@ nfpms:
       - { src: packaging/systemd/, dst: /usr/lib/systemd/system }
       # In /etc/init.d, systemd would take these for System V scripts.
       - { src: packaging/openrc/, dst: /usr/share/k3spki/openrc }
+    scripts:
+      postinstall: packaging/scripts/postinstall
+      preremove: packaging/scripts/preremove
+      postremove: packaging/scripts/postremove
 
 # The Terraform Registry rejects a release whose checksum file lists anything
 # but the provider's archives and the manifest.

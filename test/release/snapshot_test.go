@@ -50,7 +50,7 @@ func TestSnapshot(t *testing.T) {
 	checkUnits(t, "openrc", filepath.Join(unpacked, "openrc"), filepath.Join(installed, "usr/share/k3spki/openrc"))
 	// An rpm's header lists its directories and its files' names as plain strings.
 	rpm := read(t, dist, node+".rpm")
-	for _, name := range []string{"/usr/bin/", "/usr/lib/systemd/system/", "k3spki-sync.service", "k3spki-install.conf", "/usr/share/k3spki/openrc/", "k3spki-gate", "k3spki-sync"} {
+	for _, name := range []string{"/usr/bin/", "/usr/lib/systemd/system/", "k3spki-sync.service", "k3spki-founder.service", "k3spki-install.conf", "/usr/share/k3spki/openrc/", "k3spki-gate", "k3spki-sync"} {
 		if !bytes.Contains(rpm, []byte(name+"\x00")) {
 			t.Errorf("the rpm does not list %s", name)
 		}
