@@ -71,7 +71,7 @@ e2e: build standins ## Run the tests on real API servers and etcd
 hosts: build standins ## Boot guests under real systemd, cloud-init and OpenRC; needs root
 	@scripts/guest-root
 	@scripts/tools tofu moto_server etcd kube-apiserver goreleaser
-	$(GO_TEST) $(TESTFLAGS) ./hosts/...
+	$(GO_TEST) -parallel 6 $(TESTFLAGS) ./hosts
 
 race: ## Run the unit tests under the race detector
 	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) ./...

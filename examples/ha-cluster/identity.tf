@@ -33,6 +33,8 @@ data "k3spki_node" "server" {
   join_url      = local.api_url
   elect_founder = true
 
+  user_data_version = 2
+
   config = yamlencode({
     tls-san            = [aws_lb.api.dns_name]
     node-taint         = ["CriticalAddonsOnly=true:NoExecute"]
@@ -45,6 +47,8 @@ data "k3spki_node" "agent" {
   role       = "agent"
   account_id = data.aws_caller_identity.this.account_id
   join_url   = local.api_url
+
+  user_data_version = 2
 }
 
 locals {

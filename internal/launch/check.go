@@ -32,6 +32,7 @@ func (n Node) Check() error {
 		{Field: "config", Err: n.checkConfig()},
 		{Field: "service", Err: checkPattern(n.Service, `[A-Za-z0-9][A-Za-z0-9_-]{0,63}`, "a service's name, such as etcd, without .service")},
 		{Field: "install_args", Err: n.checkInstallArgs()},
+		{Field: "user_data_version", Err: n.checkVersion()},
 		{Field: "store", Err: checkLine(n.Store)},
 		{Field: "name_prefix", Err: store.CheckName(n.prefix())},
 		{Field: "region", Err: checkPattern(n.Region, `[a-z]+(-[a-z]+)+-[0-9]+`, "a region such as eu-west-1")},

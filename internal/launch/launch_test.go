@@ -52,6 +52,7 @@ func TestRefusals(t *testing.T) {
 		{"install_args", func(n *Node) { n.InstallArgs = []string{"--root", "/mnt"} }},
 		{"install_args", func(n *Node) { n.InstallArgs = []string{"--data-dir /data"} }},
 		{"install_args", func(n *Node) { n.InstallArgs = []string{"a\nb"} }},
+		{"user_data_version", func(n *Node) { n.UserDataVersion = LatestVersion + 1 }},
 		{"name_prefix", func(n *Node) { n.NamePrefix = "a?" }},
 		{"region", func(n *Node) { n.Region = "*" }},
 		{"account_id", func(n *Node) { n.AccountID = "123" }},
@@ -145,7 +146,7 @@ func commands(t *testing.T, root, userData string) []string {
 // standIns returns a directory to serve as all of PATH. Its k3spki writes down its arguments.
 func standIns(f *testing.F) string {
 	dir := f.TempDir()
-	for _, name := range []string{"sh", "mkdir", "cat", "chmod", "mv"} {
+	for _, name := range []string{"sh", "mkdir", "cat", "chmod", "mv", "grep", "sed"} {
 		tool, err := exec.LookPath(name)
 		if err != nil || os.Symlink(tool, filepath.Join(dir, name)) != nil {
 			f.Fatalf("linking %s: %v", name, err)
@@ -159,6 +160,16 @@ func standIns(f *testing.F) string {
 	return dir
 }
 
+// everyForm returns an agent for each format and version.
+func everyForm() (nodes []Node) {
+	for _, format := range Formats() {
+		for version := 1; version <= LatestVersion; version++ {
+			nodes = append(nodes, Node{Cluster: "prod", Role: identity.RoleAgent, Distribution: identity.K3s, Format: format, UserDataVersion: version})
+		}
+	}
+	return nodes
+}
+
 // FuzzTextStaysText runs each form in a real shell.
 func FuzzTextStaysText(f *testing.F) {
 	for _, seed := range []string{
@@ -169,8 +180,8 @@ func FuzzTextStaysText(f *testing.F) {
 	}
 	path := standIns(f)
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, format := range Formats() {
-			node := Node{Cluster: "prod", Role: identity.RoleAgent, Distribution: identity.K3s, Format: format}
+		for _, node := range everyForm() {
+			format := node.Format
 			if format == K3os {
 				node.Distribution = identity.K3os
 			}
@@ -210,12 +221,15 @@ var update = flag.Bool("update", false, "rewrite testdata")
 
 // New user data is a new launch template, which replaces every user's machines.
 func TestUserDataChangesOnlyOnPurpose(t *testing.T) {
-	const golden = "testdata/server.yaml"
-	got, err := server().UserData()
-	if err == nil && *update {
-		err = os.WriteFile(golden, []byte(got), 0o644)
-	}
-	if want, _ := os.ReadFile(golden); err != nil || got != string(want) {
-		t.Errorf("if this is meant, run the test with -update and say so in the changelog: %v\n%s", err, got)
+	for version, golden := range map[int]string{1: "testdata/server.yaml", 2: "testdata/server-2.yaml"} {
+		node := server()
+		node.UserDataVersion = version
+		got, err := node.UserData()
+		if err == nil && *update {
+			err = os.WriteFile(golden, []byte(got), 0o644)
+		}
+		if want, _ := os.ReadFile(golden); err != nil || got != string(want) {
+			t.Errorf("a released version must not change; for one that is not released, run the test with -update: %v\n%s", err, got)
+		}
 	}
 }

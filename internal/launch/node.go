@@ -38,6 +38,8 @@ type Node struct {
 	// Service is the one that waits for install, if not the distribution's own.
 	Service     string
 	InstallArgs []string
+	// UserDataVersion defaults to 1.
+	UserDataVersion int
 
 	Store      string
 	NamePrefix string

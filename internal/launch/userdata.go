@@ -3,11 +3,9 @@ package launch
 import (
 	"bytes"
 	"cmp"
-	_ "embed"
 	"fmt"
 	"regexp"
 	"strings"
-	"text/template"
 
 	"go.yaml.in/yaml/v3"
 
@@ -21,14 +19,6 @@ const MaxUserData = 16384
 func errTooLarge(size int) error {
 	return fmt.Errorf("the user data would be %d bytes or more, and EC2 takes %d; move settings into the image", size, MaxUserData)
 }
-
-// Any change to what these scripts render to gives every user a new launch
-// template, and so replaces their machines.
-//
-//go:embed scripts.tmpl
-var scriptsText string
-
-var scripts = template.Must(template.New("").Funcs(template.FuncMap{"quote": quote}).Parse(scriptsText))
 
 // k3osSetup is on the one file system that k3os keeps.
 const k3osSetup = "/var/lib/k3spki/setup"
@@ -51,6 +41,7 @@ func (n Node) UserData() (string, error) {
 
 func (n Node) render() (string, error) {
 	var failure error
+	scripts := n.scripts()
 	script := func(name string) string {
 		var text strings.Builder
 		if err := scripts.ExecuteTemplate(&text, name, n.view()); err != nil {
@@ -104,11 +95,15 @@ func block(text string) *yaml.Node {
 }
 
 // view is what the scripts are made from. Of its text, only Install and Config
-// come from users unchecked, and both pass through quote.
+// come from users unchecked. Install is one line of quoted words, and Config passes through quote.
 type view struct {
 	Node
 
 	Install string
+	// Timeout is install's default, if it is not the program's own.
+	Timeout string
+	// Record is the file in /var/lib/k3spki that an install leaves.
+	Record string
 	// Unit waits for install, and Other must never start. Either may be empty.
 	Unit, Other string
 	ConfigFile  string
@@ -122,10 +117,18 @@ func (n Node) view() view {
 	v := view{
 		Node:         n,
 		Install:      n.installCommand(),
+		Record:       "node.json",
 		Unit:         cmp.Or(n.Service, spec.Services[n.Role]),
 		ConfigFile:   spec.Launch.ConfigFile,
 		Unprivileged: spec.Launch.Unprivileged,
 		OnK3os:       n.format() == K3os,
+	}
+	if n.JoinURL != "" && !v.OnK3os {
+		// The first nodes wait for a founder, and perhaps for its successor.
+		v.Timeout = "20m"
+	}
+	if n.Role.OfEtcd() {
+		v.Record = "etcd.json"
 	}
 	for role, service := range spec.Services {
 		// A role without a service of its own, such as etcd-client, excludes no other.
@@ -159,12 +162,15 @@ func (n Node) installCommand() string {
 	for i, word := range words {
 		words[i] = quote(word)
 	}
-	command := strings.Join(words, " ")
-	if n.JoinURL != "" && n.format() != K3os {
-		// The first nodes wait for a founder, and perhaps for its successor.
-		command = `K3SPKI_TIMEOUT="${K3SPKI_TIMEOUT:-20m}" ` + command
+	return strings.Join(words, " ")
+}
+
+// InstallLine is the command as version 1 has it.
+func (v view) InstallLine() string {
+	if v.Timeout == "" {
+		return v.Install + "\n"
 	}
-	return command + "\n"
+	return `K3SPKI_TIMEOUT="${K3SPKI_TIMEOUT:-` + v.Timeout + `}" ` + v.Install + "\n"
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)

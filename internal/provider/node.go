@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
@@ -36,6 +37,8 @@ type nodeModel struct {
 	Region       types.String `tfsdk:"region"`
 	AccountID    types.String `tfsdk:"account_id"`
 	KMSKeyID     types.String `tfsdk:"kms_key_id"`
+
+	UserDataVersion types.Int64 `tfsdk:"user_data_version"`
 
 	UserData  types.String `tfsdk:"user_data"`
 	IAMPolicy types.String `tfsdk:"iam_policy"`
@@ -96,10 +99,17 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				"With neither, a node uses its own region and the policy has a wildcard."),
 			"account_id": text("The account that holds the secrets. Defaults to that of the provider's `assume_role`, then to a wildcard."),
 			"kms_key_id": text("The id, ARN or alias of the key that nodes may decrypt their secrets with. Defaults to the provider's."),
+			"user_data_version": schema.Int64Attribute{
+				Optional:   true,
+				Validators: []validator.Int64{int64validator.Between(1, launch.LatestVersion)},
+				MarkdownDescription: "Set this to `2`. The default, `1`, is the user data of the first release, " +
+					"which has [known faults](../guides/boot.md#versions-of-the-user-data) and gives a warning. " +
+					"A change gives the launch template new user data, which may replace the machines.",
+			},
 			"user_data": schema.StringAttribute{
 				Computed: true,
 				MarkdownDescription: "User data that makes `k3spki install` a condition of every start of the service, starts the service, " +
-					"and enables `k3spki sync --watch`. The image must have `k3spki` and the service.",
+					"and enables `k3spki sync --watch`. The image must have `k3spki`. With `user_data_version = 2`, a later script may install the service.",
 			},
 			"iam_policy": schema.StringAttribute{Computed: true, MarkdownDescription: "A policy in JSON that allows this role's calls on this role's secrets, and no others."},
 		},
@@ -133,6 +143,7 @@ func (d *nodeDataSource) render(m *nodeModel, config tfsdk.Config, diags *diag.D
 		return refuseField(err, config)
 	}
 	warn(diags, node.Warnings()...)
+	warn(diags, node.VersionWarnings()...)
 	m.UserData = types.StringValue(userData)
 	m.IAMPolicy = types.StringValue(policy)
 	return nil
@@ -172,6 +183,8 @@ func (m *nodeModel) node() launch.Node {
 		Region:       m.Region.ValueString(),
 		AccountID:    m.AccountID.ValueString(),
 		KMSKeyID:     m.KMSKeyID.ValueString(),
+
+		UserDataVersion: int(m.UserDataVersion.ValueInt64()),
 	}
 }
 

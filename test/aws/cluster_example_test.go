@@ -74,22 +74,18 @@ func TestHAClusterExample(t *testing.T) {
 	userData := func(role string) string {
 		return string(pkitest.Must(base64.StdEncoding.DecodeString(w.State()[`aws_launch_template.node["`+role+`"]`].String("user_data"))))
 	}
-	boot := func() *machine {
+	boot := func() (root string) {
 		// The balancer's name is moto's invention, so the node gets a local address in its place.
 		server := strings.ReplaceAll(userData("server"), w.Outputs().String("api_url"), "https://"+rig.Loopback(rig.FreePort(t)))
 		if !strings.Contains(server, "--join=https://127.") {
 			t.Fatalf("the address was not replaced:\n%s", server)
 		}
-		m := newMachine(t, systemd, k3sServices, aws.Env()...)
-		if r := m.boot(server); r.Code != 0 {
-			t.Fatal(r)
-		}
-		m.ran("k3s", "k3spki-founder", "k3spki-sync")
-		must(t, contains(read(m.root, k3sDropIn), "cluster-init: true"))
-		return m
+		root = installFrom(t, server, aws.Env())
+		must(t, contains(read(root, k3sDropIn), "cluster-init: true"))
+		return root
 	}
 	old := boot()
-	if read(old.root, k3sServer, "tls/server-ca.key") != first["k3spki_cluster_ca.this"].String("files", "server-ca.key") {
+	if read(old, k3sServer, "tls/server-ca.key") != first["k3spki_cluster_ca.this"].String("files", "server-ca.key") {
 		t.Error("the server has another CA than the state")
 	}
 	for _, role := range []string{"server", "agent"} {
@@ -108,7 +104,7 @@ func TestHAClusterExample(t *testing.T) {
 	want(t, k3spki(t, aws.Env(), "founder reset --cluster prod --yes"), 0)
 	fresh := boot()
 	for _, name := range []string{k3sServer + "/tls/server-ca.key", k3sServer + "/tls/etcd/peer-ca.crt", k3sServer + "/tls/service.key", k3sToken} {
-		if was := read(old.root, name); was == "" || was != read(fresh.root, name) {
+		if was := read(old, name); was == "" || was != read(fresh, name) {
 			t.Errorf("%s differs on the new image", name)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
-	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
 )
 
 // A policy is as much of IAM's evaluation as ours need, since moto ignores resources.
@@ -147,13 +146,9 @@ data "k3spki_node" "this" {
 			for _, role := range roles {
 				node := w.State()[`data.k3spki_node.this["`+role+`"]`]
 				lagOnce(aws, role)
-				m := newMachine(t, systemd, []string{"rke2-server", "rke2-agent", "etcd"}, aws.EnvAs(role)...)
-				if r := m.boot(node.String("user_data")); r.Code != 0 {
-					t.Fatalf("%s: %s", role, r)
-				}
-				tf.Says(t, read(m.root, "started"), "k3spki-sync")
+				root := installFrom(t, node.String("user_data"), aws.EnvAs(role))
 				// On a node that has not run this ends unhappily, but only after it has read the store.
-				rig.Run(t, k3spki(t, aws.EnvAs(role), "sync --dry-run --root "+m.root))
+				rig.Run(t, k3spki(t, aws.EnvAs(role), "sync --dry-run --root "+root))
 				matches(t, aws, role, node.String("iam_policy"))
 			}
 		})

@@ -1,97 +1,45 @@
 package aws_test
 
 import (
-	"os"
+	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/launch"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
 )
 
-var k3sServices = []string{"k3s", "k3s-agent"}
+var installInUserData = regexp.MustCompile(`k3spki (install --cluster=[^'\n]*)`)
 
-func TestServiceStartsOnlyAfterInstall(t *testing.T) {
-	t.Parallel()
-	rke2Services := []string{"rke2-server", "rke2-agent"}
-	for name, c := range map[string]struct {
-		distribution identity.Distribution
-		role         identity.Role
-		format       launch.Format
-		system       initSystem
-		services     []string
-		// enabled are the services that the image has enabled.
-		enabled []string
-		service string
-	}{
-		"cloud-init":             {identity.K3s, "server", "", systemd, k3sServices, nil, "k3s"},
-		"cloud-init, enabled":    {identity.K3s, "server", "", systemd, k3sServices, k3sServices, "k3s"},
-		"cloud-init, RKE2 agent": {identity.RKE2, "agent", "", systemd, rke2Services, rke2Services, "rke2-agent"},
-		"cloud-init, OpenRC":     {identity.K3s, "agent", "", openRC, k3sServices, k3sServices, "k3s-agent"},
-		"shell":                  {identity.K3s, "agent", launch.Shell, systemd, []string{"k3s-agent"}, nil, "k3s-agent"},
-		"shell, OpenRC":          {identity.K3s, "server", launch.Shell, openRC, []string{"k3s"}, nil, "k3s"},
-		"k3os":                   {identity.K3os, "server", "", k3os, []string{"k3s-service"}, nil, "k3s-service"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			spec := directoryIdentity(t, c.distribution)
-			userData := pkitest.Must(launch.Node{
-				Cluster: "prod", Role: c.role, Distribution: c.distribution, Format: c.format, Store: spec,
-				Config: "node-label: [\"a=it's\"]\n", InstallArgs: []string{"--timeout=1s"},
-			}.UserData())
-			m := newMachine(t, c.system, c.services)
-			for _, service := range c.enabled {
-				m.enable(service)
-			}
-
-			dir := strings.TrimPrefix(spec, "file:")
-			must(t, os.Rename(dir, dir+".away"))
-			if r := m.boot(userData); r.Code == 0 || !strings.Contains(r.Stderr, "does not exist") {
-				t.Fatalf("without a store, the user data ended with %s", r)
-			}
-			m.ran()
-			m.boot("") // A reboot on which not even the user data can be fetched.
-			if c.system == k3os {
-				m.ran()
-			} else {
-				m.ran("k3spki-sync")
-			}
-
-			must(t, os.Rename(dir+".away", dir))
-			m.boot(userData)
-			m.ran(c.service, "k3spki-sync")
-			etc := "etc/rancher/" + strings.Split(c.service, "-")[0]
-			if !strings.HasPrefix(read(m.root, etc, "k3spki/token")+read(m.root, "var/lib/k3spki/token"), "K10") || !strings.Contains(read(m.root, etc, "config.yaml.d/50-user-data.yaml"), "a=it's") {
-				t.Error("the service started without its token or its settings")
-			}
-		})
+// installFrom runs the install that user data holds in a new root, and returns the root.
+// Package hosts boots the user data whole.
+func installFrom(t *testing.T, userData string, env []string) (root string) {
+	t.Helper()
+	match := installInUserData.FindStringSubmatch(userData)
+	if match == nil {
+		t.Fatalf("the user data runs no install:\n%s", userData)
 	}
+	root = t.TempDir()
+	rig.MustRun(t, k3spki(t, env, match[1]+" --root "+root))
+	return root
 }
 
-func TestImageWithoutK3spkiStartsNothing(t *testing.T) {
+func TestVersion1OfTheUserDataGivesAWarning(t *testing.T) {
 	t.Parallel()
-	m := newMachine(t, systemd, k3sServices)
-	m.enable("k3s")
-	m.sh(`rm "$(command -v k3spki)"`)
-	if r := m.boot(pkitest.Must(launch.Node{Cluster: "prod", Role: "server", Distribution: identity.K3s}.UserData())); r.Code == 0 {
-		t.Errorf("the user data ended with %s", r)
+	const warning = "Version 1 of the user data has known faults"
+	w := tf.New(t, tf.Tofu)
+	configure := func(version string) {
+		w.Write(`data "k3spki_node" "this" {`, `cluster = "prod"`, `role = "agent"`, "user_data_version = "+version, "}")
 	}
-	m.ran()
-}
-
-func TestShellFormStopsAServiceThatCameFirst(t *testing.T) {
-	t.Parallel()
-	m := newMachine(t, systemd, k3sServices)
-	m.enable("k3s")
-	m.boot(pkitest.Must(launch.Node{
-		Cluster: "prod", Role: "server", Distribution: identity.K3s, Format: launch.Shell, Store: "file:" + t.TempDir(), InstallArgs: []string{"--timeout=1s"},
-	}.UserData()))
-	if running := m.list("run/running"); len(running) > 0 {
-		t.Errorf("%v still run", running)
+	configure("null")
+	tf.Says(t, w.Must("plan"), warning, "/etc/default/k3spki", "uninstall script", "Set user_data_version = 2")
+	configure("2")
+	if plan := w.Must("plan"); strings.Contains(plan, warning) {
+		t.Errorf("version 2 gives a warning:\n%s", plan)
 	}
+	configure("3")
+	w.Fails("plan", "user_data_version", "between 1 and 2")
 }
 
 func TestDataSource(t *testing.T) {

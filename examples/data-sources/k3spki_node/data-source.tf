@@ -4,6 +4,8 @@ data "k3spki_node" "server" {
   join_url      = "https://k3s.example.com:6443"
   elect_founder = true
   config        = yamlencode({ tls-san = ["k3s.example.com"] })
+
+  user_data_version = 2
 }
 
 # For a launch template, which takes base64.
