@@ -30,6 +30,8 @@ type beforeStart struct {
 	settings gate.Variables
 	// ignored has the variables with which install would succeed and install nothing.
 	ignored gate.Variables
+	// unread is why the settings could not be read. That alone keeps no service from starting.
+	unread error
 }
 
 // readSettings adds the file of settings to the environment. Before a start the
@@ -37,7 +39,8 @@ type beforeStart struct {
 func (a *app) readSettings(cmd *cobra.Command) error {
 	if cmd.Name() == "install" {
 		if found, gated := gate.Find(cmd.Context(), a.getenv); gated {
-			return a.readSettingsBeforeStart(found)
+			a.readSettingsBeforeStart(found)
+			return nil
 		}
 	}
 	path := a.getenv(settingsVariable)
@@ -50,13 +53,10 @@ func (a *app) readSettings(cmd *cobra.Command) error {
 	return err
 }
 
-func (a *app) readSettingsBeforeStart(found gate.Gate) error {
+func (a *app) readSettingsBeforeStart(found gate.Gate) {
 	// Version 1 of the user data names no file, and has read the usual one itself.
 	named := a.getenv(settingsVariable)
 	settings, err := gate.ReadSettings(cmp.Or(named, gate.SettingsPath))
-	if err != nil {
-		return err
-	}
 	ignored := gate.Variables{
 		dryRunVariable: cmp.Or(settings[dryRunVariable], a.getenv(dryRunVariable)),
 		rootVariable:   settings[rootVariable],
@@ -71,8 +71,7 @@ func (a *app) readSettingsBeforeStart(found gate.Gate) error {
 		settings, err = gate.ReadSettings(filepath.Join(root, gate.SettingsPath))
 	}
 	a.setenv(gate.Variables{dryRunVariable: "", rootVariable: root})
-	a.beforeStart = &beforeStart{gate: found, settings: settings, ignored: ignored}
-	return err
+	a.beforeStart = &beforeStart{gate: found, settings: settings, ignored: ignored, unread: err}
 }
 
 // setenv changes the variables for this program's flags, and for the AWS SDK.
@@ -97,6 +96,9 @@ func (a *app) gated(install *cobra.Command) *cobra.Command {
 		}
 		if dryRun, _ := cmd.Flags().GetBool("dry-run"); dryRun {
 			return node.Usagef("a service waits for this install, and after --dry-run it would start with keys of its own; take the flag out")
+		}
+		if start.unread != nil {
+			a.Log.Warn("the file of settings is not used", "reason", start.unread)
 		}
 		if names := start.ignored.Names(); names != "" {
 			a.Log.Warn("a service waits for this install, so these variables are ignored", "variables", names)

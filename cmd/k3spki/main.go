@@ -76,6 +76,8 @@ func (a *app) rootCommand() *cobra.Command {
 Each flag can also be set as a variable: --data-dir is K3SPKI_DATA_DIR. install
 records the cluster, the store and the data directory, so later commands on the
 same node need none of them. Durations take y, d, h, m and s, as in 1d12h.
+K3SPKI_SETTINGS_FILE names a file of such variables, as k3spki's services do with
+/etc/default/k3spki.
 
 Exit status: 0 for success, 1 for failure, 2 for a mistake in usage, and from
 sync and status 3 for work that is not finished yet.`,
