@@ -287,7 +287,7 @@ func (p *puppet) wantCalls(t *testing.T, changes, restarts int) {
 
 // rotate brings one resource to generation 2. The CAs get new roots.
 func (s *site) rotate(kind identity.Kind) {
-	switch kind {
+	switch kind { //nolint:exhaustive // the others are tokens
 	case identity.KindCA:
 		request := identity.NewCARequest("prod", identity.K3s)
 		request.Generation, request.RootGeneration = 2, 2

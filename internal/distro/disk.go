@@ -1,6 +1,7 @@
 package distro
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -15,11 +16,9 @@ const MaxFileSize = 1 << 20
 // Disk reads a machine's files by their absolute paths on that machine.
 type Disk struct{ FS fs.FS }
 
+// relative returns an absolute path as fs.FS takes it.
 func relative(name string) string {
-	if name = strings.TrimPrefix(path.Clean("/"+name), "/"); name != "" {
-		return name
-	}
-	return "."
+	return cmp.Or(strings.TrimPrefix(path.Clean("/"+name), "/"), ".")
 }
 
 // Read returns a regular file's content. Its errors name the absolute path.
@@ -35,7 +34,8 @@ func (d Disk) Read(name string) (string, error) {
 }
 
 func (d Disk) read(name string) (string, error) {
-	switch info, err := d.Stat(name); {
+	info, err := d.Stat(name)
+	switch {
 	case err != nil:
 		return "", err
 	case !info.Mode().IsRegular():

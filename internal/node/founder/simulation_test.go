@@ -127,7 +127,7 @@ func (w *world) guard(s *server) {
 		s.held = Record{}
 	case halt:
 		s.running = false
-	default:
+	case wait, ask, claim, mark, confirm, abandon, found, join:
 	}
 }
 

@@ -2,6 +2,7 @@ package k3snode
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
@@ -22,9 +23,10 @@ func (o *serverObservation) submit(ctx context.Context, round rollout.Round) err
 		// With nothing to replace, the server saves its own cred/passwd. See defaultBootstrap
 		// in k3s-io/k3s, pkg/server/handlers/cert.go.
 		return client.RotateCA(ctx, o.password, nil, time.Time{})
-	default:
+	case rollout.CAsAndKeys:
 		return client.RotateCA(ctx, o.password, o.next, o.nextTimestamp())
 	}
+	return fmt.Errorf("this release cannot submit a round of kind %q", round.Kind)
 }
 
 // nextTimestamp is the time to store with the next step's files. Every server's
