@@ -100,6 +100,11 @@ func (c Client) Ready(ctx context.Context) error {
 	return err
 }
 
+// Get decodes the JSON at path.
+func (c Client) Get(ctx context.Context, path string, into any) error {
+	return c.call(ctx, http.MethodGet, path, nil, nil, into)
+}
+
 func (c Client) call(ctx context.Context, method, path string, query map[string]string, body, into any) error {
 	client, err := rest.UnversionedRESTClientForConfigAndClient(&rest.Config{
 		Host: c.URL, QPS: -1, WarningHandlerWithContext: rest.NoWarnings{},

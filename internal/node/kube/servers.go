@@ -30,6 +30,11 @@ type Self struct {
 	// PresencePrefix starts the names of Leases that the distribution's servers
 	// hold in kube-node-lease while they run. It is empty if they hold none.
 	PresencePrefix string
+	// Hostname follows that prefix in this server's own Lease, unless k0s was told otherwise.
+	Hostname string
+	// Members is the servers as the datastore lists them, or nil if that is not
+	// known. It takes the place of those Leases.
+	Members []Member
 }
 
 // Servers is a cluster's servers, as one of them sees them.
@@ -40,7 +45,7 @@ type Servers struct {
 	// Registered is set if this server has a Node, and Version is its kubelet's.
 	Registered bool
 	Version    string
-	// Present is the number of servers that hold a Lease with the PresencePrefix.
+	// Present is the number of servers that hold a Lease with the PresencePrefix, if those were read.
 	Present int
 	// Newer is set if a peer has reported in a format that this release does not read.
 	Newer error
@@ -71,6 +76,9 @@ func (c Client) ReadServers(ctx context.Context, self Self, now time.Time) (Serv
 			others = append(others, known[name])
 		}
 	}
+	if self.isMember() {
+		others = otherMembers(self, others)
+	}
 	servers.Peers = make([]rollout.Peer, len(others))
 	var probes sync.WaitGroup
 	for i, other := range others {
@@ -81,7 +89,7 @@ func (c Client) ReadServers(ctx context.Context, self Self, now time.Time) (Serv
 		if url := other.api(self.Port); url != "" {
 			servers.URLs = append(servers.URLs, url)
 		}
-		servers.Peers[i] = rollout.Peer{Name: other.name, Report: report}
+		servers.Peers[i] = rollout.Peer{Name: other.name, Report: report, Removal: other.member.Removal}
 		probes.Go(func() { servers.Peers[i].UnhealthyReason = c.unhealthyReason(ctx, self, other) })
 	}
 	probes.Wait()
@@ -97,17 +105,25 @@ func (c Client) ReadServers(ctx context.Context, self Self, now time.Time) (Serv
 		}
 		servers.Peers = append(servers.Peers, unknown...)
 	}
-	expired, present, err := c.readPresence(ctx, self.PresencePrefix, now)
-	servers.Peers = append(servers.Peers, expired...)
-	servers.Present = present
-	return servers, err
+	if self.PresencePrefix == "" || self.isMember() {
+		return servers, nil
+	}
+	presences, held, err := c.readPresences(ctx, self.PresencePrefix, now)
+	if err != nil {
+		return Servers{}, err
+	}
+	servers.Peers = mergePresences(self, others, servers.Peers, presences)
+	servers.Present = held
+	return servers, nil
 }
 
-// server is a server's Node and the Lease in which it reports. Either may be zero.
+// server is a server's Node, the Lease in which it reports, and its entry in the
+// datastore's list. Any may be zero.
 type server struct {
-	name  string
-	node  node
-	lease lease
+	name   string
+	node   node
+	lease  lease
+	member Member
 }
 
 // knownServers returns, by name, every server that has a Node or has reported.
@@ -164,7 +180,7 @@ func (s server) api(port string) string {
 	if url == "" && s.node.runsAPIServer() {
 		return s.node.api(port)
 	}
-	return url
+	return cmp.Or(url, s.member.API)
 }
 
 // unhealthyReason returns "" for a peer that is healthy.

@@ -7,18 +7,14 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 )
 
-// These are the ways to learn of servers that have no Node.
-const (
-	endpointsPath  = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
-	nodeLeasesPath = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
-)
+// endpointsPath lists the running API servers, with a Node or without.
+const endpointsPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
 
 // pingSupervisor says why a server with neither a Node nor an API server is unhealthy, or returns "".
 func (c Client) pingSupervisor(ctx context.Context, url string) string {
@@ -57,27 +53,4 @@ func (c Client) unknownServers(ctx context.Context, known []string) ([]rollout.P
 	unknown := rollout.Peer{Name: strings.Join(unmatched, " or ")}
 	count := max(0, len(slice.Endpoints)-len(known))
 	return slices.Repeat([]rollout.Peer{unknown}, count), nil
-}
-
-// readPresence reads the Leases that the distribution's own servers hold. It
-// returns the servers whose Lease has expired, and counts the others.
-func (c Client) readPresence(ctx context.Context, prefix string, now time.Time) (expired []rollout.Peer, present int, err error) {
-	if prefix == "" {
-		return nil, 0, nil
-	}
-	err = list(ctx, c, nodeLeasesPath, "", func(l lease) bool {
-		name, ofServer := strings.CutPrefix(l.Metadata.Name, prefix)
-		if !ofServer {
-			return true
-		}
-		held := l.Spec.Holder != "" && !now.After(l.expires())
-		switch {
-		case held:
-			present++
-		case now.Sub(l.Spec.Renewed.Time) < forgetAfter:
-			expired = append(expired, rollout.Peer{Name: name, UnhealthyReason: "its Lease kube-node-lease/" + l.Metadata.Name + " has lapsed"})
-		}
-		return true
-	})
-	return expired, present, err
 }

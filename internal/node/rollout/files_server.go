@@ -1,6 +1,11 @@
 package rollout
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
+
+const serverWithoutSync = "a server that does not run `k3spki sync`"
 
 // serverRotationStep is for a Ready server that sees its cluster.
 func (f filesNode) serverRotationStep() Decision {
@@ -17,9 +22,22 @@ func (f filesNode) serverRotationStep() Decision {
 	case f.Tokens:
 		return Decision{Verdict: Act, Reason: "write the manifests of the stored join tokens", Replace: &Replacement{Tokens: true}}
 	}
-	if decision, due := f.startGracePeriod(); due {
+	decision := f.filesStep()
+	note, due := f.startGracePeriod()
+	if !due {
 		return decision
 	}
+	// With nothing to do and no other server, nobody waits for the note. It is
+	// written in passing, so that a new cluster is settled before sync has run.
+	if decision.Verdict == Settled && len(f.Cluster.Peers) == 0 {
+		decision.Lock = note.Lock
+		return decision
+	}
+	return note
+}
+
+// filesStep is the next step for the CAs and the service keys, or what it waits for.
+func (f filesNode) filesStep() Decision {
 	decision := f.replaceFiles()
 	if decision.Verdict == Settled {
 		decision = f.awaitPeersTokens()
@@ -140,13 +158,19 @@ func (f filesNode) serverNotSigningWith(key string) string {
 // property. It returns "" if all have.
 func (f filesNode) serverWithout(property func(Report) bool) string {
 	for _, peer := range f.Cluster.Peers {
-		if peer.Report == nil || !property(*peer.Report) {
+		switch {
+		case peer.Report != nil && property(*peer.Report):
+		case !peer.healthy():
+			return fmt.Sprintf("server %s, which is not healthy (%s; %s),", peer.Name, peer.UnhealthyReason, peer.removalAdvice())
+		case peer.Report == nil:
+			return serverWithoutSync + " (" + peer.Name + ")"
+		default:
 			return "server " + peer.Name
 		}
 	}
 	known := len(f.Cluster.Peers) + 1
 	if f.Servers > known {
-		return "a server that does not run `k3spki sync`"
+		return serverWithoutSync
 	}
 	return ""
 }

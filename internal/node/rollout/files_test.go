@@ -25,6 +25,16 @@ func unreadFiles(v *View)    { v.Files.Disk.CAs = "new" }
 func filesRefused(v *View)   { v.Files.Refusal = "stop k0s" }
 func filesElsewhere(v *View) { v.Files.OtherCluster = "another cluster" }
 
+func onlyController(v *View) {
+	v.Cluster.Peers = nil
+	v.Files.Servers = 1
+}
+
+func peerRemovable(v *View) {
+	v.Cluster.Peers[0].UnhealthyReason = "it is stopped"
+	v.Cluster.Peers[0].Removal = "`leave`"
+}
+
 func expiredCAs(v *View) {
 	renewedCAs(v)
 	v.Files.Expired = true
@@ -75,7 +85,15 @@ func TestAServerReplacesItsFilesWhenThatIsSafe(t *testing.T) {
 			given: []edit{graceNotBegun}, want: "act, record",
 			and: func(d Decision) bool { return d.Lock.Settled == "2" && d.Lock.SettledAt.Equal(noon) },
 		},
-		"and not earlier": {given: []edit{graceNotBegun, peerSignsWithOld}, want: "settled"},
+		"a lone server notes that in passing": {
+			given: []edit{graceNotBegun, onlyController}, want: "settled, record",
+			and: func(d Decision) bool { return d.Lock.Settled == "2" },
+		},
+		"unless a key waits for it":             {given: []edit{graceNotBegun, onlyController, dropKey}, want: "act, record"},
+		"a server without sync is named":        {given: []edit{dropKey, peerSilent}, want: "waiting", says: "a server that does not run `k3spki sync` (b) has not"},
+		"a restart says how to remove a server": {given: []edit{renewedCAs, peerRemovable}, want: "waiting", says: "remove it from the cluster with `leave`"},
+		"and so does a key":                     {given: []edit{dropKey, peerSignsWithOld, peerRemovable}, want: "waiting", says: "remove it from the cluster with `leave`"},
+		"and not earlier":                       {given: []edit{graceNotBegun, peerSignsWithOld}, want: "settled"},
 
 		"files that were replaced are read in turn, and not published before": {
 			given: []edit{unreadFiles}, want: "act, lock, restart load",

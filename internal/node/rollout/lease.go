@@ -44,8 +44,7 @@ func (d *decider) awaitTurn(what string) (Decision, bool) {
 	}
 	for _, peer := range d.Cluster.Peers {
 		if !peer.healthy() && !d.isNeededBy(peer) {
-			return waiting("%s; server %s is not healthy (%s); if it is gone for good, remove it from the cluster",
-				what, peer.Name, peer.UnhealthyReason), true
+			return waiting("%s; server %s is not healthy (%s); %s", what, peer.Name, peer.UnhealthyReason, peer.removalAdvice()), true
 		}
 	}
 	// A release in the future comes from another machine's clock.

@@ -89,6 +89,17 @@ type Peer struct {
 	UnhealthyReason string
 	// Report is nil if it has never run sync.
 	Report *Report
+	// Removal has the commands that take it out of the cluster, if it has no Node to delete.
+	Removal string
+}
+
+// removalAdvice is for a peer that may never come back.
+func (p Peer) removalAdvice() string {
+	const advice = "if it is gone for good, remove it from the cluster"
+	if p.Removal == "" {
+		return advice
+	}
+	return advice + " with " + p.Removal
 }
 
 func (p Peer) healthy() bool { return p.UnhealthyReason == "" }

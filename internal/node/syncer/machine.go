@@ -44,6 +44,8 @@ type Facts struct {
 	// APIs has the URLs of API servers to try, the node's own first.
 	APIs   []string
 	Access kube.Access
+	// ListMembers, if set, asks the server at one API URL for kube.Self's Members.
+	ListMembers func(ctx context.Context, api string) []kube.Member
 }
 
 // Known is what is known of a node before its distribution is asked.

@@ -129,7 +129,11 @@ func (s *step) observeCluster(ctx context.Context) error {
 		if s.lock, err = api.ReadLock(ctx); err != nil {
 			continue
 		}
-		if s.servers, err = api.ReadServers(ctx, s.facts.Self, s.view.Now); err != nil {
+		self := s.facts.Self
+		if s.facts.ListMembers != nil {
+			self.Members = s.facts.ListMembers(ctx, url)
+		}
+		if s.servers, err = api.ReadServers(ctx, self, s.view.Now); err != nil {
 			continue
 		}
 		s.api = api

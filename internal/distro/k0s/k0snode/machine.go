@@ -30,7 +30,7 @@ func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
 	role := setup.Role
 	m := Machine{host: h, layout: layout}
 	m.facts = syncer.Facts{
-		Self:         kube.Self{Name: hostname},
+		Self:         kube.Self{Name: hostname, Hostname: hostname},
 		Distribution: identity.K0s,
 		IsAgent:      role == identity.RoleAgent,
 		Service:      setup.Command.Service,
@@ -62,6 +62,7 @@ func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
 	if address := m.peerAddress(); address != "" {
 		m.facts.Name = address
 		m.facts.API = "https://" + net.JoinHostPort(address, port)
+		m.facts.ListMembers = m.listMembers
 	}
 	return m, nil
 }
