@@ -59,6 +59,11 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		s.Source.Hasten()
 	}
 	verdict, status := current.status(decision)
+	if decision.Verdict == rollout.Settled {
+		if warning := current.retiredCAWarning(ctx); warning != "" {
+			status.Warnings = append(status.Warnings, warning)
+		}
+	}
 	return loop.Observation{
 		Report:   status,
 		Verdict:  verdict,
