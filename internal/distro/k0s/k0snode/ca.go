@@ -3,11 +3,13 @@ package k0snode
 import (
 	"crypto/x509"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -21,6 +23,7 @@ type heldCA struct {
 	cert    *x509.Certificate
 	// kubeconfig is the file's text, if it embeds the certificate.
 	kubeconfig string
+	action     caAction
 }
 
 // caPlaces lists where the node may have a CA. The first tells the node's cluster.
@@ -79,19 +82,15 @@ const (
 )
 
 // chooseCAAction compares a certificate on disk with the store's of the same purpose.
-func chooseCAAction(held *x509.Certificate, purpose identity.Purpose, trust *identity.Trust) caAction {
+// ahead is set if the node has a later generation than this reading of the store.
+func chooseCAAction(held *x509.Certificate, purpose identity.Purpose, trust *identity.Trust, ahead bool) caAction {
 	bundle, _ := trust.Certificates(purpose)
 	wanted := bundle[0]
 	if held.Equal(wanted) {
 		return keepCA
 	}
-	// The store numbers the generations of the cluster CA alone.
-	isClusterCA := purpose == identity.PurposeServer
-	wasStored := isClusterCA && trust.GenerationOf(held) != 0
-
 	if pki.SameKey(held.PublicKey, wanted.PublicKey) {
-		newerThanRecord := !wasStored && held.NotBefore.After(wanted.NotBefore)
-		if newerThanRecord {
+		if ahead {
 			return keepCA
 		}
 		return replaceCertificate
@@ -105,11 +104,30 @@ func chooseCAAction(held *x509.Certificate, purpose identity.Purpose, trust *ide
 		// API servers publish every front-proxy CA that they have had, so one may change alone.
 		return replacePair
 	}
-	mayBeEarlierKey := wasStored || !isClusterCA
+	// The store numbers the generations of the cluster CA alone.
+	mayBeEarlierKey := purpose != identity.PurposeServer || trust.GenerationOf(held) != 0
 	if trust.RootGeneration > 1 && mayBeEarlierKey {
 		return needsOutage
 	}
 	return refuseOtherCluster
+}
+
+// clockSlack is how far this machine's clock may be behind Terraform's.
+const clockSlack = 5 * time.Minute
+
+// isAhead reports whether a node's cluster CA is from a later record than trust.
+// All CAs of a generation are written together, so that goes for the others too.
+//
+// Start dates alone would not tell. k3spki backdates a CA by an hour and k0s by
+// five minutes, so a young CA of k0s's starts later than its own renewal.
+func isAhead(clusterCA *x509.Certificate, trust *identity.Trust, now time.Time) bool {
+	if trust.GenerationOf(clusterCA) != 0 {
+		return false
+	}
+	issuedAt := clusterCA.NotBefore.Add(pki.Backdate)
+	afterRecord := !issuedAt.Before(trust.UpdatedAt.Truncate(time.Second))
+	inTheFuture := issuedAt.After(now.Add(clockSlack))
+	return afterRecord && !inTheFuture
 }
 
 // caFindings is how a node's CAs compare with the store's.
@@ -138,38 +156,46 @@ func (m Machine) observeCAs(stored *records.Records, now time.Time) (caFindings,
 		item:       generationItem(identity.KindCA, trust.Generation, trust.GenerationOf(held[0].cert)),
 		diskDigest: digestCAs(held),
 	}
-	var renewed []host.File
-	expired := false
+	ahead := isAhead(held[0].cert, trust, now)
+	var outdated []heldCA
 	for _, ca := range held {
-		action := chooseCAAction(ca.cert, ca.purpose, trust)
-		switch action {
+		ca.action = chooseCAAction(ca.cert, ca.purpose, trust, ahead)
+		switch ca.action {
 		case keepCA:
+		case replaceCertificate, replacePair:
+			outdated = append(outdated, ca)
 		case needsOutage:
 			found.refusal = m.outageAdvice(trust)
 		case refuseOtherCluster:
 			found.otherCluster = fmt.Sprintf("%s holds a CA that cluster %q never had (%q); check --cluster, or store this cluster with `k3spki import`",
 				ca.path, trust.Cluster, ca.cert.Subject)
-		case replaceCertificate, replacePair:
-			if action == replacePair {
-				renewed = append(renewed, m.caKey(ca.purpose, stored.CA))
-			}
-			file, err := ca.renewed(trust)
-			if err != nil {
-				return caFindings{}, err
-			}
-			renewed = append(renewed, file)
-			if now.After(ca.cert.NotAfter) {
-				expired = true
-			}
 		}
 	}
-	if len(renewed) > 0 && found.refusal == "" {
-		found.files = renewed
-		found.nextDigest = steps.Digest(trust.Bundle())
-		found.expired = expired
-		found.item.Lag = max(1, found.item.Lag)
+	if len(outdated) == 0 || found.refusal != "" {
+		return found, nil
 	}
-	return found, nil
+	found.files, err = m.renewedFiles(outdated, stored)
+	// A server restarts once for each digest. Going by the first CA to change lets
+	// it restart again for one that an earlier restart left out.
+	found.nextDigest = steps.Digest(trust.Bundles[outdated[0].purpose])
+	found.expired = slices.ContainsFunc(outdated, func(ca heldCA) bool { return now.After(ca.cert.NotAfter) })
+	found.item.Lag = max(1, found.item.Lag)
+	return found, err
+}
+
+func (m Machine) renewedFiles(outdated []heldCA, stored *records.Records) ([]host.File, error) {
+	var files []host.File
+	for _, ca := range outdated {
+		if ca.action == replacePair {
+			files = append(files, m.caKey(ca.purpose, stored.CA))
+		}
+		file, err := ca.renewed(stored.Trust)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	return files, nil
 }
 
 func digestCAs(held []heldCA) string {
@@ -210,6 +236,7 @@ func (m Machine) bootstrapCA(trust *identity.Trust) report.Item {
 func (m Machine) outageAdvice(trust *identity.Trust) string {
 	return fmt.Sprintf("generation %d has new CA keys, which a running k0s cannot take, so sync leaves the CAs alone. When you can have the outage: "+
 		"stop k0s on every node; move %s away on controllers, and %s and %s/kubelet/pki wherever a kubelet runs; "+
-		"run `k3spki install` on the controllers and start them; then run it with --join on each worker, and reboot that",
-		trust.RootGeneration, m.layout.PKI(""), m.layout.KubeletConfig(), m.layout.DataDir)
+		"run `k3spki install` on the controllers and start them; then run it with --join on each worker, and reboot that; "+
+		"last, run `%s`, because that ConfigMap keeps the old CAs trusted",
+		trust.RootGeneration, m.layout.PKI(""), m.layout.KubeletConfig(), m.layout.DataDir, kube.ForgetClientCAs)
 }

@@ -70,8 +70,8 @@ func (m Machine) observeController(known syncer.Known, files *rollout.Files, cas
 
 	if view := known.View; view.Health == rollout.Ready {
 		loaded := loadedDigests(view, files.Disk)
-		noteServed(&cas.item, loaded == files.Disk)
-		noteServed(&keys.item, loaded == files.Disk)
+		noteServed(&cas.item, loaded.CAs == files.Disk.CAs)
+		noteServed(&keys.item, loaded.Keys == files.Disk.Keys)
 	}
 	pending := pendingFiles{host: m.host, tokens: tokens.files, cas: cas.files, keys: keys.files}
 	return syncer.Findings{
