@@ -7,6 +7,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
@@ -37,6 +38,8 @@ type Facts struct {
 	// StartMark is a file that every start rewrites.
 	StartMark string
 	Leaves    []distro.Leaf
+	// EmbeddedCAs has those that the node depends on and has no file of their own for.
+	EmbeddedCAs []leaves.Authority
 	// Backdate is how long before its issue a leaf's life is said to start.
 	Backdate time.Duration
 	// Aside has files to set aside before every restart.

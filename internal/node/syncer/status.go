@@ -2,13 +2,11 @@ package syncer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"time"
+	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
@@ -31,17 +29,7 @@ func (s *step) status(decision rollout.Decision) (rollout.Verdict, report.Node) 
 		status.Servers = append(status.Servers, describePeer(peer))
 	}
 
-	verdict := decision.Verdict
-	problems := s.problems
-	if len(problems) > 0 && verdict < rollout.Attention {
-		verdict = rollout.Attention
-		status.Next = problems[0].Error()
-		problems = problems[1:]
-	}
-	for _, problem := range problems {
-		status.Warnings = append(status.Warnings, problem.Error())
-	}
-	status.State = verdict.String()
+	verdict := Conclude(&status, decision.Verdict, s.problems)
 	return verdict, status
 }
 
@@ -70,20 +58,9 @@ func (s *step) describeLeaves(status *report.Node) {
 }
 
 func (s *step) describeCAs(status *report.Node) {
-	for _, ca := range s.inventory.Authorities {
-		entry := report.Describe(ca.Path, ca.Bundle[0], time.Time{}, s.view.Now)
-		_, entry.NotAfter = pki.Window(pki.Chain(ca.Bundle))
-		status.Authorities = append(status.Authorities, entry)
-
-		// An expired CA cannot cross-sign its successor, so the warning comes early.
-		left := entry.NotAfter.Sub(s.view.Now)
-		life := entry.NotAfter.Sub(entry.NotBefore)
-		ending := fmt.Sprintf("the CA %s ends on %s, and no restart renews it; rotate the CAs before then", ca.Path, entry.NotAfter.UTC().Format(time.DateOnly))
-		switch {
-		case left < min(90*pki.Day, life/10):
-			s.problems = append(s.problems, errors.New(ending))
-		case left < min(pki.Year, life/5):
-			status.Warnings = append(status.Warnings, ending)
+	for _, ca := range slices.Concat(s.inventory.Authorities, s.facts.EmbeddedCAs) {
+		if problem := DescribeCA(status, ca.Path, ca.Bundle, s.view.Now); problem != nil {
+			s.problems = append(s.problems, problem)
 		}
 	}
 }

@@ -86,7 +86,8 @@ func TestALeafThatEndsWithItsCAIsLeftAlone(t *testing.T) {
 	if got := applyPlan(n, Permission{}); got != "" {
 		t.Errorf("changed %s", got)
 	}
-	if warnings := (&step{node: n, view: View{Disk: n.diskBundle()}}).report(Decision{}).Warnings; len(warnings) != 3 || !strings.Contains(warnings[0], "rotate the CA") {
+	_, status := (&step{node: n, view: View{Disk: n.diskBundle()}}).status(Decision{})
+	if warnings := status.Warnings; len(warnings) != 3 || !strings.Contains(warnings[0], "rotate the CA") {
 		t.Errorf("the warnings are %q", warnings)
 	}
 }

@@ -3,18 +3,19 @@ package etcdnode
 import (
 	"crypto/x509"
 	"fmt"
-	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
-func (s *step) report(d Decision) report.Node {
+// status returns how the node stands. The end of its CA counts as well as the decision.
+func (s *step) status(d Decision) (rollout.Verdict, report.Node) {
 	n := s.node
 	status := report.NewNode(n.Name, identity.Etcd, n.role())
 	status.Cluster = n.Profile.Cluster
-	status.State = d.Verdict.String()
 	status.Next = d.Reason
 	if d.Warning != "" {
 		status.Warnings = append(status.Warnings, d.Warning)
@@ -22,9 +23,12 @@ func (s *step) report(d Decision) report.Node {
 	if n.Stored.Trust != nil {
 		status.Identity = append(status.Identity, s.describeGenerations())
 	}
+	var problems []error
 	if len(s.view.Disk) > 0 {
 		bundlePath, _ := n.Layout().CA()
-		status.Authorities = append(status.Authorities, report.Describe(bundlePath, s.view.Disk[0], time.Time{}, n.Now))
+		if problem := syncer.DescribeCA(&status, bundlePath, s.view.Disk, n.Now); problem != nil {
+			problems = append(problems, problem)
+		}
 	}
 	for _, paths := range n.leafPaths() {
 		if chain := n.certificates(paths.Certificate); chain != nil {
@@ -34,7 +38,8 @@ func (s *step) report(d Decision) report.Node {
 	for _, member := range s.view.Others {
 		status.Servers = append(status.Servers, describeMember(member, s.view.Disk))
 	}
-	return status
+	verdict := syncer.Conclude(&status, d.Verdict, problems)
+	return verdict, status
 }
 
 func (s *step) describeLeaf(status *report.Node, path string, leaf *x509.Certificate) {

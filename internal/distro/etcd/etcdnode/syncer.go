@@ -53,9 +53,10 @@ func (s Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 	if storeErr != nil && decision.Verdict == rollout.Settled {
 		decision = decision.because(rollout.Attention, "the store cannot be read, so no rotation is seen: %v", storeErr)
 	}
+	verdict, status := current.status(decision)
 	return loop.Observation{
-		Report:   current.report(decision),
-		Verdict:  decision.Verdict,
+		Report:   status,
+		Verdict:  verdict,
 		PollSoon: decision.PollSoon,
 		Restarts: decision.Restart,
 		Apply:    func(ctx context.Context) error { return s.apply(ctx, current, decision) },

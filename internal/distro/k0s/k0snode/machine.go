@@ -40,6 +40,7 @@ func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
 	if m.facts.IsAgent {
 		// A kubelet renews its own certificates, so only a renewed CA is worth a restart.
 		m.facts.StartMark = k0s.KubeletMark
+		m.facts.EmbeddedCAs = m.kubeletCA()
 		return m, nil
 	}
 
@@ -65,6 +66,16 @@ func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
 		m.facts.ListMembers = m.listMembers
 	}
 	return m, nil
+}
+
+// kubeletCA returns the CA in a worker's kubeconfig, or nothing before it has joined.
+func (m Machine) kubeletCA() []leaves.Authority {
+	text, _ := m.host.Read(m.layout.KubeletConfig())
+	bundle, err := pki.ParseCertificates(k0s.KubeconfigCA(text))
+	if err != nil {
+		return nil
+	}
+	return []leaves.Authority{{Path: m.layout.KubeletConfig(), Bundle: bundle}}
 }
 
 // apiServer returns the URL at which a controller reaches its own API server.
