@@ -5,6 +5,7 @@ package k0s
 import (
 	"compress/gzip"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 	"github.com/k3spki/terraform-provider-k3spki/test/cluster"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
@@ -24,6 +26,8 @@ import (
 
 const (
 	tokenFile = "/etc/k0s/k3spki/token"
+	// authenticationPath is where API servers publish their client CAs.
+	authenticationPath = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
 	// convergence bounds a whole rotation on an overloaded machine.
 	convergence = 12 * time.Minute
 )
@@ -126,12 +130,44 @@ func (s site) wantStarts(want int) {
 	}
 }
 
+// wantServers waits until n's status lists the other controllers as want does.
+func (s site) wantServers(n *cluster.Node, want string) {
+	s.t.Helper()
+	rig.Eventually(s.t, "status to list "+want, func() error {
+		result := rig.Run(s.t, s.command(n.Root, "status", "--json"))
+		var status report.Node
+		if err := json.Unmarshal([]byte(result.Stdout), &status); err != nil {
+			return fmt.Errorf("%w: %s", err, result)
+		}
+		var servers []string
+		for _, server := range status.Servers {
+			if !server.Healthy {
+				server.Note = "is down"
+			}
+			servers = append(servers, strings.TrimSpace(server.Name+" "+server.Note))
+		}
+		// A new controller that is alone has nothing to do, even before sync has run.
+		aloneAndUnsettled := want == "" && result.Code != 0
+		if strings.Join(servers, ", ") != want || aloneAndUnsettled {
+			return errors.New(result.String())
+		}
+		return nil
+	})
+}
+
 func TestK0s(t *testing.T) {
 	env := []string{"K3SPKI_STORE=file:" + t.TempDir(), "K3SPKI_CLUSTER=prod"}
 	s := site{cluster.New(t, cluster.Options{Distribution: "k0s"}), t, env, tf.New(t, tf.Tofu, env...)}
 	s.apply("", "", "")
-	s.Up(3, 0, s.controller)
+	s.Up(1, 0, s.controller)
+	s.wantServers(s.Servers()[0], "")
+	for _, name := range []string{"server-2", "server-3"} {
+		n := s.AddServer(name)
+		s.controller(n)
+		n.Start()
+	}
 	all := s.Servers()
+	s.wantServers(all[0], all[1].IP+" does not run sync, "+all[2].IP+" does not run sync")
 
 	t.Log("each token opens its own door only")
 	worker, controller := s.launch("agent"), joiner(all[1].Root)
@@ -186,10 +222,31 @@ func TestK0s(t *testing.T) {
 	for _, n := range all {
 		n.Launch()
 	}
-	for _, n := range all {
+	for i, n := range all {
 		n.Start()
-		s.watch(n)
+		syncs[i] = s.watch(n)
 	}
 	s.converge()
 	s.answers(http.StatusOK, "a worker to join under the new CA", s.launch("agent"), "/api")
+
+	t.Log("the old CAs are trusted until the last of those steps")
+	const stillTrusted = "still trust the retired CA"
+	s.await(all[:1], 0, stillTrusted)
+	pkitest.Must(0, s.Admin().Do(t.Context(), http.MethodDelete, authenticationPath, nil, nil))
+	s.answers(http.StatusOK, "the API servers to publish their CAs again", s.Admin(), authenticationPath)
+	if status := rig.MustRun(t, s.command(all[0].Root, "status")); strings.Contains(fmt.Sprint(status), stillTrusted) {
+		t.Error(status)
+	}
+
+	t.Log("a controller that is stopped holds the others up, until it has left etcd")
+	all[2].Stop()
+	s.wantServers(all[0], all[1].IP+", "+all[2].IP+" is down")
+	s.apply("generation = 4, root_generation = 3", "generation = 3, retire_before = 3", "generation = 2")
+	s.await(all[:2], 3, "remove it from the cluster with `k0s etcd leave --peer-address "+all[2].IP+"`")
+	for _, sync := range syncs {
+		sync.Kill()
+	}
+	s.Remove(all[2])
+	s.wantServers(all[0], all[1].IP)
+	s.await(all[:2], 3, "restart: take the renewed CAs")
 }

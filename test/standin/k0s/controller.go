@@ -2,8 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"log"
+	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
@@ -21,6 +25,8 @@ const (
 type controller struct {
 	*node
 	api kube.Client // with the admin.conf of this start, however old that gets
+	// invocation is the identity under which this start holds its Lease.
+	invocation string
 }
 
 func peerURL(address string) string { return "https://" + address + ":2380" }
@@ -34,6 +40,11 @@ func (n *node) etcd() kube.EtcdClient {
 func (n *node) control(ctx context.Context, token string, initOnly bool) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	unlock, err := n.lockInstance()
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	member := kube.EtcdMember{
 		Name: n.name, DataDir: filepath.Join(n.data, "etcd"),
 		ClientURL: n.etcd().URLs[0], PeerURL: peerURL(n.Spec.Storage.Etcd.PeerAddress),
@@ -49,7 +60,7 @@ func (n *node) control(ctx context.Context, token string, initOnly bool) error {
 	}
 	defer etcd.Stop()
 
-	c := &controller{node: n}
+	c := &controller{node: n, invocation: rand.Text()}
 	if c.api, err = kube.ReadKubeconfig(n.pki("admin.conf")); err != nil {
 		return err
 	}
@@ -65,17 +76,42 @@ func (n *node) control(ctx context.Context, token string, initOnly bool) error {
 		return err
 	}
 	defer closeAPI()
-	if err := c.applyManifests(ctx); err != nil {
-		log.Printf("Applying manifests: %v", err)
+	if err := c.reconcile(ctx); err != nil {
+		log.Printf("Reconciling: %v", err)
 	}
+	defer c.releaseLease(ctx)
 	closeJoinAPI, err := c.serveJoinAPI()
 	if err != nil {
 		return err
 	}
 	defer closeJoinAPI()
 	log.Print("k0s is up and running")
-	machine.Every(ctx, time.Second, "Applying manifests", c.applyManifests)
+	machine.Every(ctx, time.Second, "Reconciling", c.reconcile)
+	time.Sleep(n.stopDelay)
 	return context.Cause(ctx)
+}
+
+func (c *controller) reconcile(ctx context.Context) error {
+	return errors.Join(c.holdLease(ctx), c.applyManifests(ctx))
+}
+
+// lockInstance keeps a second k0s from starting until the first has ended.
+// See NewRuntimeConfig in k0sproject/k0s, pkg/config/runtime.go.
+func (n *node) lockInstance() (unlock func(), err error) {
+	dir := n.root.Path("/run/k0s")
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	file, err := os.Create(filepath.Join(dir, "k0s.yaml.lock"))
+	if err != nil {
+		return nil, err
+	}
+	unlock = func() { _ = file.Close() }
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		unlock()
+		return nil, errors.New("an instance of k0s is already running")
+	}
+	return unlock, nil
 }
 
 func (n *node) prepare(ctx context.Context, token string, initOnly bool, member *kube.EtcdMember) error {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
+	"github.com/k3spki/terraform-provider-k3spki/test/standin/machine"
 )
 
 func must(t *testing.T, err error) {
@@ -96,4 +97,35 @@ func TestAControllerTakesOnlyItsOwnKindOfToken(t *testing.T) {
 			t.Errorf("took %q", bad)
 		}
 	}
+}
+
+func TestTheAPIsNamesDependOnTheRelease(t *testing.T) {
+	for version, want := range map[[2]int]string{
+		{34, 3}: "kubernetes.default.svc.cluster",
+		{34, 9}: "kubernetes.default.svc.cluster.local",
+		{35, 5}: "kubernetes.svc.cluster.local",
+		{36, 2}: "kubernetes.default.svc.cluster.local",
+	} {
+		n := seeded(t, version[0], version[1])
+		n.Spec.API.Address = "127.0.0.1"
+		must(t, n.issue(n.clusterLeaves()[0]))
+		cert, err := n.readOne("server")
+		must(t, err)
+		if err := cert.VerifyHostname(want); err != nil {
+			t.Errorf("%v: %v", version, err)
+		}
+	}
+}
+
+func TestOneInstanceRunsAtATime(t *testing.T) {
+	n := &node{root: machine.Root(t.TempDir())}
+	unlock, err := n.lockInstance()
+	must(t, err)
+	if _, err := n.lockInstance(); err == nil {
+		t.Error("a second instance started")
+	}
+	unlock()
+	unlock, err = n.lockInstance()
+	must(t, err)
+	unlock()
 }

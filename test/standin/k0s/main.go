@@ -26,6 +26,7 @@ type node struct {
 	name, data    string
 	version       []int // minor and patch
 	shortLifetime time.Duration
+	stopDelay     time.Duration
 	Spec          struct {
 		API struct {
 			Address         string
@@ -101,6 +102,9 @@ func load(version, config, data string) (*node, error) {
 	}
 	if n.shortLifetime, err = time.ParseDuration(cmp.Or(os.Getenv("STANDIN_LEAF_LIFETIME"), "0")); err != nil {
 		return nil, fmt.Errorf("STANDIN_LEAF_LIFETIME: %w", err)
+	}
+	if n.stopDelay, err = time.ParseDuration(cmp.Or(os.Getenv("STANDIN_STOP_DELAY"), "0")); err != nil {
+		return nil, fmt.Errorf("STANDIN_STOP_DELAY: %w", err)
 	}
 	text, err := os.ReadFile(root.Path(config))
 	if err == nil {

@@ -9,32 +9,13 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
 )
 
-const (
-	leasePrefix = "k0s-ctrl-"
-	stackLabel  = "k0s.k0sproject.io/stack"
-	leaderGrace = 15 * time.Second
-)
-
-// leads renews the controller's Lease and reports whether it is the leader.
-func (c *controller) leads(ctx context.Context) (bool, error) {
-	own := leasePrefix + c.name
-	if err := c.api.RenewLease(ctx, own, 60); err != nil {
-		return false, err
-	}
-	leases, err := c.api.Leases(ctx)
-	return err == nil && !slices.ContainsFunc(leases, func(l kube.Lease) bool {
-		return strings.HasPrefix(l.Metadata.Name, leasePrefix) && l.Metadata.Name < own && time.Since(l.Spec.RenewTime) < leaderGrace
-	}), err
-}
+const stackLabel = "k0s.k0sproject.io/stack"
 
 // applyManifests makes the cluster's Secrets agree with the leader's disk.
 func (c *controller) applyManifests(ctx context.Context) error {

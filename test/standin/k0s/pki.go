@@ -31,9 +31,21 @@ type leaf struct {
 	names           []string
 }
 
+// serviceNames are the API's names inside the cluster. Until 1.34.9, 1.35.6 and
+// 1.36.2 they lacked the usual full one. See k0sproject/k0s, cmd/controller/certificates.go.
+func (n *node) serviceNames() []string {
+	names := []string{"kubernetes", "kubernetes.default", "kubernetes.default.svc"}
+	fixedIn34 := n.since(34, 9) && !n.since(35, 0)
+	fixedIn35 := n.since(35, 6) && !n.since(36, 0)
+	if fixedIn34 || fixedIn35 || n.since(36, 2) {
+		return append(names, "kubernetes.default.svc.cluster.local", "kubernetes.default.svc.cluster.local.")
+	}
+	return append(names, "kubernetes.default.svc.cluster", "kubernetes.svc.cluster.local")
+}
+
 func (n *node) clusterLeaves() []leaf {
 	api := n.Spec.API
-	names := slices.Concat(kube.APINames, api.SANs, []string{"localhost", "127.0.0.1", "10.96.0.1", api.Address, cmp.Or(api.ExternalAddress, api.Address)})
+	names := slices.Concat(n.serviceNames(), api.SANs, []string{"localhost", "127.0.0.1", "10.96.0.1", api.Address, cmp.Or(api.ExternalAddress, api.Address)})
 	slices.Sort(names)
 	names = slices.Compact(names)
 	return []leaf{
