@@ -76,7 +76,7 @@ func (c *controller) renewCAs() {
 
 func (c *controller) observe(t *testing.T, loaded *rollout.Loaded) syncer.Findings {
 	view := rollout.View{Now: time.Now(), Health: rollout.Ready, Memory: rollout.Memory{Loaded: loaded}}
-	machine := pkitest.Must(Open(c.host, c.layout.DataDir, "c1"))
+	machine := pkitest.Must(Open(c.host, k0s.Setup{Layout: c.layout, Role: identity.RoleServer}, "c1"))
 	return pkitest.Must(machine.Observe(t.Context(), syncer.Known{View: view, Stored: &c.stored}))
 }
 
