@@ -182,6 +182,7 @@ linters:
             - github.com/k3spki/terraform-provider-k3spki/internal/distro/specs
             - github.com/k3spki/terraform-provider-k3spki/internal/identity
             - github.com/k3spki/terraform-provider-k3spki/internal/store$
+            - github.com/k3spki/terraform-provider-k3spki/internal/store/open
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: launch renders from settings and Specs alone, and opens no store

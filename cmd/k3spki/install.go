@@ -17,6 +17,7 @@ func (a *app) installCommand() *cobra.Command {
 		options      = node.InstallOptions{Now: time.Now}
 		join         string
 		electFounder bool
+		sharedStore  bool
 		etcd         = etcdFlags(&state.Etcd{})
 	)
 	cmd := &cobra.Command{
@@ -58,6 +59,9 @@ cluster already starts with what it has.`,
 				if cmd.Flags().Changed("elect-founder") {
 					profile.ElectFounder = electFounder
 				}
+				if cmd.Flags().Changed("shared-store") {
+					profile.SharedStore = sharedStore
+				}
 				if err := applyEtcdFlags(etcd, profile); err != nil {
 					return err
 				}
@@ -80,6 +84,7 @@ cluster already starts with what it has.`,
 	addChoice(cmd, &a.Role, "role", "what this node is", identity.Roles())
 	flags.StringVar(&join, "join", "", "join the servers at this `URL`, with the CA and passwords that they have now")
 	flags.BoolVar(&electFounder, "elect-founder", false, "agree with the other servers on the one that founds the cluster; see k3spki founder --help")
+	flags.BoolVar(&sharedStore, "shared-store", false, "every server mounts this same directory store, so a founder can be elected on it")
 	addDuration(flags, &options.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
 	flags.IntVar(&options.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
 	flags.BoolVar(&options.NewLineage, "new-lineage", false, "accept secrets that were made anew, as by import after a loss")

@@ -2,9 +2,11 @@ package launch
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 )
 
 // Warnings names the settings that pass Check and are most likely mistakes. None
@@ -20,13 +22,26 @@ func (n Node) Warnings() []identity.Notice {
 			Detail: fault + " Unless the image has a newer k3spki that takes this, the node's service will not start. See `k3spki install --help`; the distribution's own flags go in config or in the image.",
 		})
 	}
+	if n.electsOnUnsharedStore() {
+		notices = append(notices, identity.Notice{
+			Title: "A founder is elected only on a shared store",
+			Detail: "The store is a directory, and each server with its own copy of it would found a cluster of its own, so install refuses the election. " +
+				"If all servers mount the same directory, put K3SPKI_SHARED_STORE=true in the image's /etc/default/k3spki. Otherwise leave elect_founder out.",
+		})
+	}
 	return notices
+}
+
+func (n Node) electsOnUnsharedStore() bool {
+	shared, err := open.IsShared(n.Store)
+	saidToBeShared := slices.Contains(n.InstallArgs, "--shared-store") || slices.Contains(n.InstallArgs, "--shared-store=true")
+	return n.ElectFounder && err == nil && !shared && !saidToBeShared
 }
 
 // InstallFlags returns the flags of `k3spki install`, each with whether it takes a value.
 func InstallFlags() map[string]bool {
 	flags := map[string]bool{}
-	for _, name := range []string{"calico", "dry-run", "elect-founder", "new-lineage", "per-host-names", "trust-os"} {
+	for _, name := range []string{"calico", "dry-run", "elect-founder", "new-lineage", "per-host-names", "shared-store", "trust-os"} {
 		flags[name] = false
 	}
 	for _, name := range []string{

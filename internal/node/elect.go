@@ -12,6 +12,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 )
 
 // HoldsClaim reports whether this server's datastore may not be the cluster's.
@@ -19,6 +20,12 @@ import (
 func (in Install) HoldsClaim() bool { return in.IsServer() && in.Host.Exists(founder.ClaimPath) }
 
 func (in Install) elects() bool { return in.Profile.ElectFounder || in.HoldsClaim() }
+
+// StoreMayBeCopy reports whether other servers may have stores of their own at this one's address.
+func (in Install) StoreMayBeCopy() bool {
+	shared, _ := open.IsShared(in.Profile.Store) // the store is open, so its address is valid
+	return !shared && !in.Profile.SharedStore
+}
 
 func (in Install) checkElection() error {
 	switch {

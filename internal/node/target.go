@@ -44,6 +44,9 @@ func (t Target) Profile() (state.Profile, error) {
 	if t.Source.Cluster != "" && t.Source.Cluster != profile.Cluster {
 		profile = state.Profile{Source: profile.Source}
 	}
+	if t.Source.Store != "" && t.Source.Store != profile.Store {
+		profile.SharedStore = false // that was said of another store
+	}
 	profile.Source = t.Source.Over(profile.Source)
 	profile.DataDir = cmp.Or(t.DataDir, profile.DataDir)
 	return profile, err

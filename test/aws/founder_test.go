@@ -27,7 +27,7 @@ type group struct {
 }
 
 func newGroup(t *testing.T, env ...string) group {
-	return group{t, append(env, "K3SPKI_CLUSTER=prod"), "https://" + rig.Loopback(rig.FreePort(t))}
+	return group{t, append(env, "K3SPKI_CLUSTER=prod", "K3SPKI_SHARED_STORE=true"), "https://" + rig.Loopback(rig.FreePort(t))}
 }
 
 // server returns a root whose server would listen on an address of this test's own.

@@ -68,6 +68,7 @@ func TestAnOldSnapshotIsRestoredAndWalkedForward(t *testing.T) {
 	first.Kill()
 	rescuer := s.AddServer("rescuer")
 	rescuer.Configure(kube.Object{"server": nil})
+	s.env = append(s.env, "K3SPKI_SHARED_STORE=true")
 	s.gate(rescuer, "--join", s.JoinURL, "--elect-founder")
 	s.run(rescuer, 1, "install --role server --elect-founder --timeout 1s --join "+s.JoinURL, "no server answers", "restore an etcd snapshot")
 	s.restore(rescuer, snapshot, old)

@@ -28,6 +28,8 @@ type Election struct {
 	// Untouched is set if the identity was neither imported nor ever rotated.
 	// Any other is taken to belong to a cluster that exists.
 	Untouched bool
+	// MayBeCopy is set if the other servers may each have their own copy of the store.
+	MayBeCopy bool
 	// Answers reports whether a server of this cluster is at the join address.
 	Answers func(context.Context) (bool, error)
 	// First, if set, gives the result of a Read that is already under way.
@@ -90,6 +92,9 @@ func (e *election) round(ctx context.Context) (again bool, err error) {
 			stored: stored.Record, held: e.held, hasDatastore: e.hasDatastore,
 			untouched: e.Untouched, asked: asked, answers: answers, now: now,
 		}.beforeStart()
+		if e.needsSharedStore(next) {
+			return false, errMayBeCopy
+		}
 		switch next.step {
 		case ask:
 			if answers, err = e.Answers(ctx); err != nil {
@@ -118,6 +123,19 @@ func (e *election) round(ctx context.Context) (again bool, err error) {
 		}
 	}
 	return mayPass(err), err
+}
+
+var errMayBeCopy = errors.New("no founder is elected on a directory store, as each server with its own copy would found a cluster of its own; " +
+	"if all servers mount the same directory, set K3SPKI_SHARED_STORE=true or give --shared-store, and otherwise found the cluster by hand")
+
+// needsSharedStore reports whether a step takes part in an election that a copy of
+// the store would let every server win. To join, or to start again, needs none.
+func (e *election) needsSharedStore(next decision) bool {
+	if !e.MayBeCopy || e.hasDatastore {
+		return false
+	}
+	awaitsOthers := next.step == wait && e.held.State != Claimed
+	return next.step == claim || awaitsOthers
 }
 
 func (e *election) write(ctx context.Context, over Stored, next Record) (Stored, error) {

@@ -36,6 +36,8 @@ type Profile struct {
 	Join string `json:"join,omitempty"`
 	// ElectFounder is set if the servers agree through the store on which of them founds the cluster.
 	ElectFounder bool `json:"elect_founder,omitempty"`
+	// SharedStore is the operator's word that every server sees this very store, and not a copy.
+	SharedStore bool `json:"shared_store,omitempty"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
 	// SeenCAs has the fingerprints of the latest signing CAs that install found in the store.

@@ -46,6 +46,13 @@ func Directory(spec string) (string, error) {
 	return addr.argument, nil
 }
 
+// IsShared reports whether an address is sure to be the same store on every
+// machine. A directory is not: each machine may have a copy of its own.
+func IsShared(spec string) (bool, error) {
+	addr, err := parse(spec)
+	return addr.backend.shared, err
+}
+
 func parse(spec string) (address, error) {
 	for _, b := range backends {
 		argument, ok := b.match(cmp.Or(spec, DefaultSpec))

@@ -21,6 +21,8 @@ type backend struct {
 	placeholder string
 	// purpose says in messages what the back end is for, if the scheme does not.
 	purpose string
+	// shared is set if one address is the same store on every machine.
+	shared bool
 
 	// expand, if set, rewrites the argument whenever an address is parsed.
 	expand func(argument string) (string, error)
@@ -35,6 +37,7 @@ type backend struct {
 var backends = []backend{
 	{
 		scheme: secretsmanager.Scheme,
+		shared: true,
 		open: func(ctx context.Context, _ string, c Config) (store.Store, error) {
 			return secretsmanager.New(ctx, secretsmanager.Config{
 				Prefix:     c.Prefix,

@@ -42,6 +42,7 @@ func (Driver) Elect(ctx context.Context, in node.Install, stored records.Records
 		Ledger:    i.Ledger,
 		Term:      i.FounderTerm,
 		Untouched: isUntouched(stored),
+		MayBeCopy: i.StoreMayBeCopy(),
 		Answers:   i.joiner(config, stored).answers,
 		First:     first,
 		DryRun:    i.DryRun,
