@@ -37,6 +37,7 @@ This needs write access to the store, which nodes usually lack.`,
 			if err != nil {
 				return err
 			}
+			a.WarnOfForeignArguments(cmd.Context(), profile, distribution)
 			results, err := cluster.Import(cmd.Context(), imported, dryRun)
 			if err != nil {
 				return err

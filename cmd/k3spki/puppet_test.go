@@ -80,12 +80,14 @@ type puppet struct {
 	tokens    []string
 	// credentials counts the requests that came with a password.
 	credentials int
+	shows
 }
 
 // puppet installs a server with the store's present identity, and starts it on embedded etcd.
 func (s *site) puppet(config string) *puppet {
 	p := s.startPuppet(s.install("server"), serverDir, config)
 	write(s.t, p.dir, map[string]string{"db/etcd/member/wal/0": ""})
+	p.startMember()
 	p.datastore = p.disk()
 	return p
 }
@@ -121,6 +123,7 @@ func (p *puppet) boot() {
 	for name := range serverLeaves {
 		p.writeLeaf(name, 300)
 	}
+	p.loadServed()
 	signer := pkitest.Must(pki.ParseKey(pki.NewSecret(read(p.dir, "tls/service.key"))))
 	write(p.site.t, p.dir, map[string]string{"tls/service.current.key": pkitest.PKCS8(signer), "tls/server-ca.nochain.crt": p.serverCA})
 	// That was a while ago, and the shared files are older still.
@@ -174,6 +177,9 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body := pkitest.Must(io.ReadAll(r.Body))
 	if route, found := strings.CutPrefix(r.URL.Path, "/v1-k3s/"); found {
 		p.supervise(w, r, route, body)
+		return
+	}
+	if p.serveKeys(w, r, body) {
 		return
 	}
 	var answer any

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net"
 	"runtime/debug"
 	"strconv"
@@ -23,6 +22,7 @@ type syncCommand struct {
 	watch, dryRun, retry bool
 	wait                 time.Duration
 	metricsAddress       string
+	healthAddress        string
 }
 
 func (a *app) syncCommand() *cobra.Command {
@@ -40,7 +40,7 @@ store and no earlier install.
 Exit status: 0 if the node is settled, 1 if it needs attention, 3 if it is
 waiting for other nodes, the grace period or the maintenance window. --dry-run
 exits 0 whatever it finds; status gives the verdict.`,
-		Example: `  k3spki sync --watch --metrics-address :9478
+		Example: `  k3spki sync --watch --metrics-address :9478 --health-address :9478
   k3spki sync --watch --maintenance-window "Sat,Sun 02:00-05:00 UTC"
   k3spki sync --dry-run
 
@@ -54,6 +54,7 @@ exits 0 whatever it finds; status gives the verdict.`,
 	addDuration(flags, &s.wait, "wait", 0, "without --watch, how long to wait for other nodes' steps")
 	flags.BoolVar(&s.retry, "retry", false, "try again what a restart has failed to do")
 	flags.StringVar(&s.metricsAddress, "metrics-address", "", "with --watch, serve Prometheus metrics on this `HOST:PORT`")
+	flags.StringVar(&s.healthAddress, "health-address", "", "with --watch, serve /healthz for a load balancer on this `HOST:PORT`")
 	s.settings.addTo(cmd)
 	addDryRun(cmd, &s.dryRun)
 	cmd.MarkFlagsMutuallyExclusive("watch", "dry-run")
@@ -62,8 +63,8 @@ exits 0 whatever it finds; status gives the verdict.`,
 
 func (s *syncCommand) run(cmd *cobra.Command) error {
 	ctx := cmd.Context()
-	if s.metricsAddress != "" && !isHostPort(s.metricsAddress) {
-		return node.Usagef("--metrics-address takes HOST:PORT or :PORT, such as :9478, not %.80q", s.metricsAddress)
+	if err := s.checkAddresses(); err != nil {
+		return err
 	}
 	if !s.watch {
 		if err := s.settings.inherit(s.Target); err != nil {
@@ -116,22 +117,17 @@ func printNextStep(cmd *cobra.Command, opened loop.Node) error {
 }
 
 func (s *syncCommand) keepRunning(ctx context.Context, options node.SyncOptions) error {
-	if err := s.RecordFlags(ctx, s.settings.given()); err != nil {
-		return err
-	}
 	// The heap is small, so to collect it early costs little.
 	debug.SetGCPercent(50)
 	watcher, err := s.Loop(s.Watched(ctx, options), options)
 	if err != nil {
 		return err
 	}
-	if s.metricsAddress != "" {
-		watcher.Metrics = new(loop.Metrics)
-		address, err := watcher.Metrics.Serve(ctx, s.metricsAddress)
-		if err != nil {
-			return fmt.Errorf("%w; give another --metrics-address", err)
-		}
-		s.Log.Info("serving metrics", "address", address.String())
+	if err := s.serve(ctx, watcher, options); err != nil {
+		return err
+	}
+	if err := s.RecordFlags(ctx, s.settings.given()); err != nil {
+		return err
 	}
 	watcher.Watch(ctx)
 	return nil

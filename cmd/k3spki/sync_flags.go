@@ -10,6 +10,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/window"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -19,10 +20,11 @@ import (
 type syncFlags struct {
 	flags *pflag.FlagSet
 
-	// options lacks what renewBetween and window have to be parsed for.
+	// options lacks what the texts below have to be parsed for.
 	options      node.SyncOptions
 	renewBetween string
 	window       string
+	userManaged  string
 }
 
 func (s *syncFlags) addTo(cmd *cobra.Command) {
@@ -33,6 +35,7 @@ func (s *syncFlags) addTo(cmd *cobra.Command) {
 	addDuration(s.flags, &s.options.Grace, "grace", 24*time.Hour, "how long old CAs and keys stay trusted once every node runs the new ones")
 	addDuration(s.flags, &s.options.Pause, "pause", 30*time.Second, "the time between two servers' restarts")
 	addDuration(s.flags, &s.options.Restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
+	s.flags.StringVar(&s.userManaged, "user-managed", "", "the `parts` that the service gets from you and not from k3spki, such as service-keys,api-certificate")
 	addRestartFlags(s.flags, &s.options.Restarter)
 	cmd.Flags().AddFlagSet(s.flags)
 }
@@ -75,6 +78,9 @@ func (s *syncFlags) parse() (node.SyncOptions, error) {
 	var err error
 	if options.Renewal, err = parseRenewal(s.renewBetween); err != nil {
 		return options, err
+	}
+	if options.UserManaged, err = served.ParseParts(s.userManaged); err != nil {
+		return options, node.Usagef("--user-managed: %w", err)
 	}
 	if options.Window, err = window.Parse(s.window); err != nil {
 		return options, node.Usagef("--maintenance-window: %w", err)

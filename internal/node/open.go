@@ -28,6 +28,9 @@ type SyncOptions struct {
 	Interval time.Duration
 	// ReadOnly is set if nothing on the node may change.
 	ReadOnly bool
+
+	// withoutStore opens the node only to ask about its service.
+	withoutStore bool
 }
 
 // Sync is the node that a Driver is to open.
@@ -138,7 +141,7 @@ func (t Target) checkDataDir() error {
 
 // poller returns nil for a node that has no store.
 func (t Target) poller(ctx context.Context, profile state.Profile, options SyncOptions) (*records.Poller, error) {
-	if profile.Cluster == "" {
+	if profile.Cluster == "" || options.withoutStore {
 		return nil, nil
 	}
 	cluster, err := t.openLedger(ctx, profile.Source)

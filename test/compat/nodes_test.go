@@ -99,6 +99,7 @@ func checkInstallation(t *testing.T, name, flags string) {
 func checkClaim(t *testing.T) {
 	const secret = "k3s/founder.json"
 	first := newMachine(t)
+	first.Env = rig.Env(t, "K3SPKI_SHARED_STORE=true")
 	first.install("--cluster=k3s --role=server --elect-founder --founder-timeout=80y --join=https://@IP@:6443")
 	seen := first.Files()
 	seen[secret] = string(pkitest.Must(os.ReadFile(first.store.Path(secret))))

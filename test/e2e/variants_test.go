@@ -128,6 +128,7 @@ func TestRKE2WithEverythingPending(t *testing.T) {
 	s.refuse("server", oldServer)
 	s.refuse("node", oldAgent)
 	s.restartTwice()
+	s.checkOwnSigningKey(server)
 }
 
 // The commonest cluster: k3s's own CAs, one token for all, SQLite, and no hook before its starts.

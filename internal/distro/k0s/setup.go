@@ -56,9 +56,8 @@ func ReadSetup(disk distro.Disk, command distro.Command, dataDir string) (Setup,
 	}
 	single, _ := command.Flag("single")
 	if setup.Role == identity.RoleServer && single.Value != "true" {
-		configFlag, _ := command.Flag("config", "c")
 		var err error
-		setup.OwnEtcd, err = runsEtcd(disk, cmp.Or(command.Path(configFlag.Value), "/etc/k0s/k0s.yaml"))
+		setup.OwnEtcd, err = runsEtcd(disk, setup.configFile())
 		if err != nil {
 			return setup, err
 		}
@@ -68,6 +67,11 @@ func ReadSetup(disk distro.Disk, command distro.Command, dataDir string) (Setup,
 		return setup, nil
 	}
 	return setup, checkPaths(command, dataDir != "")
+}
+
+func (s Setup) configFile() string {
+	flag, _ := s.Command.Flag("config", "c")
+	return cmp.Or(s.Command.Path(flag.Value), "/etc/k0s/k0s.yaml")
 }
 
 // checkPaths fails if the service may use other files than its known flags name.

@@ -88,7 +88,7 @@ func TestWatchNeitherSpinsNorGivesUp(t *testing.T) {
 func TestMetrics(t *testing.T) {
 	l, _ := newLoop(t, turn{rollout.Act, errStep}, turn{verdict: rollout.Attention})
 	l.Metrics, l.Poll = new(loop.Metrics), time.Millisecond
-	address := pkitest.Must(l.Metrics.Serve(t.Context(), "127.0.0.1:0"))
+	address := pkitest.Must(loop.Serve(t.Context(), "127.0.0.1:0", l.Metrics.Handler()))
 	_, _ = l.Run(t.Context(), 0)
 	resp, err := http.Get("http://" + address.String() + "/metrics")
 	if err != nil {

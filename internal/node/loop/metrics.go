@@ -1,9 +1,6 @@
 package loop
 
 import (
-	"context"
-	"fmt"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -101,19 +98,10 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// Serve serves /metrics on address until ctx ends. It returns once it listens.
-func (m *Metrics) Serve(ctx context.Context, address string) (net.Addr, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("serving metrics: %w", err)
-	}
+// Handler serves the metrics.
+func (m *Metrics) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m)
-	mux := http.NewServeMux()
 	// A compressor would take more memory than the answer is worth.
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true}))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	go func() { _ = server.Serve(listener) }()
-	return listener.Addr(), nil
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
 }

@@ -27,6 +27,7 @@ type step struct {
 	stored    *records.Records
 	inventory leaves.Inventory
 	findings  Findings
+	shown     shown
 	view      rollout.View
 
 	api     kube.Client
@@ -57,11 +58,15 @@ func (s *step) observe(ctx context.Context) error {
 		Memory:  s.journal.Memory,
 		StartID: s.startID(),
 	}
+	if err := s.observeArguments(); err != nil {
+		return err
+	}
 	s.observeService(ctx)
 	s.observeLeaves(ctx)
 	if err := s.observeDistribution(ctx); err != nil {
 		return err
 	}
+	s.observeServed(ctx)
 	if s.startID() != s.view.StartID {
 		s.markUnready("it is starting")
 	}

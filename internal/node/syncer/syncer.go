@@ -11,6 +11,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/window"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -23,6 +24,8 @@ type Settings struct {
 	Window    window.Window
 	// Pause and Grace are as in rollout.Policy.
 	Pause, Grace time.Duration
+	// UserManaged has the keys and certificates that the user has replaced on purpose.
+	UserManaged []served.Part
 	// Advisory is set if nothing will be applied, so that no way to restart is needed.
 	Advisory bool
 	Now      func() time.Time
@@ -46,6 +49,8 @@ type Syncer struct {
 	// An agent remembers what it published, so as not to write to its Node at every step.
 	published   rollout.Report
 	publishedAt time.Time
+
+	lastKeys keysAnswer
 }
 
 // Observe implements loop.Node.
@@ -64,6 +69,7 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 			status.Warnings = append(status.Warnings, warning)
 		}
 	}
+	verdict = current.judgeServed(&status, verdict)
 	return loop.Observation{
 		Report:   status,
 		Verdict:  verdict,

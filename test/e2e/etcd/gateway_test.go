@@ -33,6 +33,10 @@ func TestWithoutTheGatewayTheRestartIsLeftToTheOperator(t *testing.T) {
 			must(0, admin.Call(t.Context(), "auth/enable", kube.Object{}, nil))
 		}
 		c.run(h.root, "sync")
+		address := rig.Loopback(rig.FreePort(t))
+		watcher := c.watch(h.root, "--health-address", address)
+		rig.AwaitHealth(t, address, "200 ok")
+		watcher.Stop()
 
 		c.Write(fmt.Sprintf(authority, 2, 2, 1))
 		c.Apply()

@@ -192,6 +192,17 @@ func (c Client) WhoAmI(ctx context.Context) (User, error) {
 	return review.Status.UserInfo, err
 }
 
+// CreateDefaultAccounts does for the first namespaces what kube-controller-manager does for all.
+func (c Client) CreateDefaultAccounts(ctx context.Context) error {
+	for _, namespace := range []string{"kube-system", "kube-public", "default"} {
+		account := Object{"metadata": Object{"name": "default"}}
+		if err := c.Create(ctx, "/api/v1/namespaces/"+namespace+"/serviceaccounts", account); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // RequestToken creates a service account in the default namespace, if need be,
 // and returns a day's token for it, as the kubelet would get for a pod.
 func (c Client) RequestToken(ctx context.Context, account string) (string, error) {

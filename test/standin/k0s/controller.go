@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
 	"github.com/k3spki/terraform-provider-k3spki/test/standin/machine"
 )
@@ -70,6 +71,9 @@ func (n *node) control(ctx context.Context, token string, initOnly bool) error {
 		return err
 	}
 	defer apiServer.Kill()
+	if err := rig.Poll(ctx, func() error { return c.api.CreateDefaultAccounts(ctx) }); err != nil {
+		return err
+	}
 
 	closeAPI, err := machine.Forward(n.address(apiPort), n.address(innerPort))
 	if err != nil {

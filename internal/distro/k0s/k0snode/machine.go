@@ -20,6 +20,7 @@ import (
 // Machine implements syncer.Machine.
 type Machine struct {
 	host   host.Host
+	setup  k0s.Setup
 	layout k0s.Layout
 	facts  syncer.Facts
 }
@@ -28,7 +29,7 @@ type Machine struct {
 func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
 	layout := setup.Layout
 	role := setup.Role
-	m := Machine{host: h, layout: layout}
+	m := Machine{host: h, setup: setup, layout: layout}
 	m.facts = syncer.Facts{
 		Self:         kube.Self{Name: hostname, Hostname: hostname},
 		Distribution: identity.K0s,

@@ -90,7 +90,6 @@ func (o *serverObservation) items(rounds *rollout.Rounds, answers serverAnswers)
 		agent = tokenItem(stored.AgentToken, rounds.Configured.AgentToken)
 	}
 	if o.view.Health == rollout.Ready {
-		keys.Served = keys.Disk // nothing but a start writes the file
 		server.Served = generationText(rounds.Running.ServerToken)
 		server.Lag = stored.ServerToken.Generation - rounds.Running.ServerToken
 		agent.Served = generationText(rounds.Running.AgentToken)

@@ -179,6 +179,9 @@ func (s *server) startAPIServer(ctx context.Context) error {
 		if err := s.api.Ready(ctx); err != nil {
 			return err
 		}
+		if err := s.api.CreateDefaultAccounts(ctx); err != nil {
+			return err
+		}
 		return s.applyRoles(ctx)
 	}, s.fail)
 	if err != nil {
