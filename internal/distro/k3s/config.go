@@ -136,7 +136,7 @@ func (c Config) checkPaths(dataDirGiven bool) error {
 		return nil
 	case c.Command.Doubt != "":
 		unknown.Reason = c.Command.Doubt
-	case c.winner("data-dir").Computed:
+	case c.IsComputed("data-dir"):
 		unknown.Reason = "its data directory is only worked out when it starts"
 	default:
 		return nil
@@ -149,8 +149,9 @@ var shortNames = map[string]string{"c": "config", "d": "data-dir", "i": "node-ip
 func longName(name string) string { return cmp.Or(shortNames[name], name) }
 
 // flagOfKey returns the flag that a key of a configuration file sets, and whether
-// it adds to that flag's list. k3s makes "--KEY=VALUE" of it, so the flag ends at
-// the key's first "=".
+// it adds to that flag's list. k3s puts dashes before a key and passes it on as
+// a flag, so a short name counts, and a flag's name ends at "=". See readConfigFile in
+// k3s-io/k3s, pkg/configfilearg/parser.go.
 func flagOfKey(key string) (name string, appends bool) {
 	name, appends = strings.CutSuffix(key, "+")
 	name, _, _ = strings.Cut(name, "=")
@@ -168,10 +169,14 @@ func (c Config) winner(name string) Setting {
 // Get returns the value of a flag, named without dashes, or "".
 func (c Config) Get(name string) string { return c.winner(name).Value }
 
+// IsComputed reports whether a flag's value is only worked out when the service starts.
+func (c Config) IsComputed(name string) bool { return c.winner(name).Computed }
+
 // Is reports whether a boolean flag is on.
-func (c Config) Is(name string) bool {
-	value := strings.ToLower(c.Get(name))
-	return value == "true" || value == "yes" || value == "1"
+func (c Config) Is(name string) bool { return isOn(c.Get(name)) }
+
+func isOn(value string) bool {
+	return slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(value))
 }
 
 // Ours returns the value that our drop-in gives a flag, or "".

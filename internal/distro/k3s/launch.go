@@ -3,6 +3,7 @@ package k3s
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"strings"
 	"unicode/utf8"
@@ -26,28 +27,48 @@ func (l Layout) launch() distro.Launch {
 	return launch
 }
 
+// launchFlags returns the flags that a configuration sets, under the names that
+// k3s gives them. It reads every YAML document, as user data would hold them all.
+func launchFlags(config string) (flags map[string]string, isValid bool) {
+	if !utf8.ValidString(config) || strings.ContainsRune(config, 0) {
+		return nil, false
+	}
+	flags = map[string]string{}
+	decoder := yaml.NewDecoder(strings.NewReader(config))
+	for {
+		var document map[string]any
+		if err := decoder.Decode(&document); err != nil {
+			return flags, errors.Is(err, io.EOF)
+		}
+		for key, value := range document {
+			name, _ := flagOfKey(key)
+			_, inKey, _ := strings.Cut(key, "=")
+			flags[name] += inKey
+			if value != nil {
+				flags[name] += fmt.Sprint(value)
+			}
+		}
+	}
+}
+
 // checkLaunchConfig refuses a configuration that would put a secret into user
 // data, or that sets what k3spki does.
 func checkLaunchConfig(node distro.LaunchSettings) error {
-	var settings map[string]any
-	isText := utf8.ValidString(node.Config) && !strings.ContainsRune(node.Config, 0)
-	if !isText || yaml.Unmarshal([]byte(node.Config), &settings) != nil {
+	flags, isValid := launchFlags(node.Config)
+	if !isValid {
 		return errors.New("it is not a YAML map of flags; make it with yamlencode()")
 	}
 	sets := func(name string) bool {
-		_, found := settings[name]
+		_, found := flags[name]
 		return found
 	}
-	for _, name := range []string{"token", "agent-token", "token-file", "agent-token-file"} {
-		if sets(name) {
-			return fmt.Errorf("it sets %s, but k3spki configures the tokens; take that out", name)
+	for _, flag := range SecretFlags {
+		for _, name := range []string{flag.Name, flag.Name + "-file"} {
+			if flag.IsToken && sets(name) {
+				return fmt.Errorf("it sets %s, but k3spki configures the tokens; take that out", name)
+			}
 		}
-	}
-	if distro.HoldsPassword(fmt.Sprint(settings["datastore-endpoint"])) {
-		return errExposed("datastore-endpoint")
-	}
-	for _, flag := range CredentialFlags {
-		if sets(flag.Name) {
+		if flag.IsSecret(flags[flag.Name]) {
 			return errExposed(flag.Name)
 		}
 	}
@@ -75,20 +96,14 @@ func (l Layout) launchWarnings(node distro.LaunchSettings) []identity.Notice {
 			Detail: "join_url has port 6443, which is the Kubernetes API's. Unless a load balancer forwards it to 9345, no node can join there; use port 9345.",
 		})
 	}
-	var config struct {
-		ClusterInit bool   `yaml:"cluster-init"`
-		Datastore   string `yaml:"datastore-endpoint"`
-	}
-	if yaml.Unmarshal([]byte(node.Config), &config) != nil {
-		return notices
-	}
-	if config.Datastore != "" && node.ElectFounder {
+	flags, _ := launchFlags(node.Config) // checkLaunchConfig refuses what is not valid
+	if flags["datastore-endpoint"] != "" && node.ElectFounder {
 		notices = append(notices, identity.Notice{
 			Title:  "An external datastore needs no founder",
 			Detail: "config sets datastore-endpoint, so these servers hold no election. Leave elect_founder out, and their policy allows no write to the store.",
 		})
 	}
-	if config.ClusterInit && node.JoinURL != "" {
+	if isOn(flags["cluster-init"]) && node.JoinURL != "" {
 		notices = append(notices, identity.Notice{
 			Title:  "These servers do not found a cluster",
 			Detail: "With join_url, a server waits for a cluster to join although config sets cluster-init. To have one of them found it, set elect_founder in place of cluster-init.",

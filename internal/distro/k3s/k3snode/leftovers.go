@@ -4,7 +4,6 @@ import (
 	"errors"
 	"path"
 	"regexp"
-	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
@@ -60,22 +59,22 @@ func (d Driver) Leftovers(disk distro.Disk, finder *service.Finder) image.Signs 
 // secretsIn names the files that give the service a secret, wherever they are.
 func secretsIn(disk distro.Disk, config k3s.Config) []image.Finding {
 	var findings []image.Finding
-	for _, flag := range slices.Concat(k3s.TokenFlags, k3s.CredentialFlags) {
+	for _, flag := range k3s.SecretFlags {
+		what := flag.What + ", set as " + flag.Name
+		if flag.IsAddress {
+			what = flag.What
+		}
 		for _, setting := range config.SetElsewhere(flag.Name) {
-			if setting.Value != "" {
-				findings = append(findings, image.Finding{Path: setting.File, What: flag.What + ", set as " + flag.Name})
+			if flag.IsSecret(setting.Value) {
+				findings = append(findings, image.Finding{Path: setting.File, What: what})
 			}
 		}
 		for _, setting := range config.SetElsewhere(flag.Name + "-file") {
-			info, err := disk.Stat(setting.Value)
+			file := config.Command.Path(setting.Value)
+			info, err := disk.Stat(file)
 			if err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-				findings = append(findings, image.Finding{Path: path.Join("/", setting.Value), What: flag.What})
+				findings = append(findings, image.Finding{Path: file, What: flag.What})
 			}
-		}
-	}
-	for _, setting := range config.SetElsewhere("datastore-endpoint") {
-		if distro.HoldsPassword(setting.Value) {
-			findings = append(findings, image.Finding{Path: setting.File, What: "datastore password"})
 		}
 	}
 	return findings
