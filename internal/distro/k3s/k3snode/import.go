@@ -13,6 +13,10 @@ import (
 
 // Import implements node.Driver.
 func (Driver) Import(in node.Import) ([]identity.Primary, error) {
+	if predatesEtcd(in) {
+		return nil, fmt.Errorf("%s is missing, so this release is too old: k3s makes its etcd CAs from v1.19 on, whatever its datastore. "+
+			"Upgrade the server first, start it once, and import again. If it is newer, copy its whole server directory", in.TLS("etcd"))
+	}
 	cas, casErr := in.CAs()
 	keys, keysErr := importServiceKeys(in)
 	tokens, tokensErr := importTokens(in)
@@ -20,6 +24,13 @@ func (Driver) Import(in node.Import) ([]identity.Primary, error) {
 		return nil, err
 	}
 	return append([]identity.Primary{cas, keys}, tokens...), nil
+}
+
+// predatesEtcd reports whether a server has made its other CAs, and none for etcd.
+// Spare ones would not do, as an upgrade makes its own.
+func predatesEtcd(in node.Import) bool {
+	etcdFiles, err := in.Host.Files(in.TLS("etcd"))
+	return err == nil && len(etcdFiles) == 0 && in.Host.Exists(in.TLS("server-ca.key"))
 }
 
 func importServiceKeys(in node.Import) (identity.Primary, error) {
