@@ -60,7 +60,8 @@ func (t Tokens) Files(config k3s.Config, profile state.Profile) ([]host.File, er
 		settings["agent-token-file"] = config.AgentTokenFile()
 		files = append(files, tokenFile(config.AgentTokenFile(), t.Agent))
 	}
-	if profile.DataDir != "" {
+	// Where a script works the directory out, --data-dir only tells us the result.
+	if profile.DataDir != "" && !config.IsComputed("data-dir") {
 		if err := checkDataDir(config); err != nil {
 			return nil, err
 		}
@@ -94,7 +95,7 @@ func checkDataDir(config k3s.Config) error {
 		return nil
 	}
 	winner := elsewhere[len(elsewhere)-1]
-	if path.Clean(winner.Value) == config.DataDir {
+	if config.Command.Path(winner.Value) == config.DataDir {
 		return nil
 	}
 	return fmt.Errorf("--data-dir is %s, but %s sets another; leave the flag out, or make them agree", config.DataDir, winner.File)
