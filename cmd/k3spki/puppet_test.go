@@ -142,7 +142,7 @@ func (p *puppet) issue(ca string, left int) tls.Certificate {
 	signer := pkitest.Must(tls.X509KeyPair([]byte(read(p.dir, "tls/"+ca+".crt")), []byte(read(p.dir, "tls/"+ca+".key"))))
 	key, end := pkitest.NewKey(), time.Now().AddDate(0, 0, left)
 	der := pkitest.Must(x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject: pkix.Name{Organization: []string{"k3s"}}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotBefore: end.Add(-pki.Year), NotAfter: end,
+		Subject: pkix.Name{Organization: []string{"k3s"}}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv4zero}, NotBefore: end.Add(-pki.Year), NotAfter: end,
 	}, signer.Leaf, key.Public(), signer.PrivateKey))
 	return tls.Certificate{Certificate: append([][]byte{der}, signer.Certificate...), PrivateKey: key}
 }

@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,6 +27,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -45,8 +47,13 @@ var codecs = func() runtime.NegotiatedSerializer {
 	return serializer.NewCodecFactory(scheme).WithoutConversion()
 }()
 
-// Access is the files with which a node reaches the API.
-type Access struct{ CA, Certificate, Key string }
+// Access is how a node reaches the API.
+type Access struct {
+	// These are files.
+	CA, Certificate, Key string
+	// Proxy is nil for a node that dials directly.
+	Proxy *url.URL
+}
 
 // Client calls one API server.
 type Client struct {
@@ -71,18 +78,23 @@ func New(h host.Host, url string, access Access) (Client, error) {
 	if err != nil {
 		return Client{}, fmt.Errorf("%s: %w", access.Certificate, err)
 	}
-	return NewWith(url, pki.Pool(roots...), pair), nil
+	return newClient(url, pki.Pool(roots...), pair, access.Proxy), nil
 }
 
 // NewWith is New for credentials that are not on disk.
 func NewWith(url string, roots *x509.CertPool, pair tls.Certificate) Client {
+	return newClient(url, roots, pair, nil)
+}
+
+func newClient(address string, roots *x509.CertPool, pair tls.Certificate, proxy *url.URL) Client {
 	config := &tls.Config{
 		RootCAs: roots, MinVersion: tls.VersionTLS12,
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil },
 	}
 	// No connection is kept, as servers restart under it.
 	transport := &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}
-	return Client{URL: url, http: &http.Client{Timeout: requestTimeout, Transport: transport}}
+	distro.UseProxy(transport, proxy)
+	return Client{URL: address, http: &http.Client{Timeout: requestTimeout, Transport: transport}}
 }
 
 // At returns a client of another API server.

@@ -59,7 +59,7 @@ func (o observation) observeAgent(ctx context.Context) (syncer.Findings, error) 
 func (m *Machine) anyServer(ctx context.Context, roots *x509.CertPool) *rollout.Accepted {
 	err := errNoServer
 	for _, url := range m.serverURLs() {
-		client := supervisor.New(m.config.Program(), url, roots)
+		client := supervisor.New(m.config.Program(), url, roots).Via(m.config.Proxy(m.config.Get("server")))
 		err = client.Ping(ctx)
 		client.Close()
 		if err == nil {
@@ -86,7 +86,7 @@ func (o observation) acceptedByAll(ctx context.Context, roots *x509.CertPool, pa
 	}
 	passwords = append([]pki.Secret{first.password}, passwords...)
 	for _, url := range first.servers {
-		other, err := queryAsAgent(ctx, o.config, url, roots, passwords)
+		other, err := queryAsAgent(ctx, o.config, o.config.Get("server"), url, roots, passwords)
 		if err != nil {
 			return queryFailed(err)
 		}

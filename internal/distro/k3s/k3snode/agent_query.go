@@ -1,6 +1,7 @@
 package k3snode
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -26,9 +27,10 @@ func (a agentAnswers) agreesWith(other agentAnswers) bool {
 }
 
 // queryAsAgent tries the candidate passwords in order. It keeps to one
-// connection, so that one server answers even behind a balancer.
-func queryAsAgent(ctx context.Context, config k3s.Config, url string, roots *x509.CertPool, passwords []pki.Secret) (agentAnswers, error) {
-	client := supervisor.New(config.Program(), url, roots)
+// connection, so that one server answers even behind a balancer. joined is the
+// address that the agent joins, which decides whether a proxy is used.
+func queryAsAgent(ctx context.Context, config k3s.Config, joined, url string, roots *x509.CertPool, passwords []pki.Secret) (agentAnswers, error) {
+	client := supervisor.New(config.Program(), url, roots).Via(config.Proxy(cmp.Or(joined, url)))
 	defer client.Close()
 	serverCA, err := client.ServerCA(ctx)
 	if err != nil {
@@ -77,7 +79,7 @@ func (m *Machine) serverURLs() []string {
 func (m *Machine) queryFirstServer(ctx context.Context, roots *x509.CertPool, passwords []pki.Secret) (agentAnswers, error) {
 	lastErr := errNoServer
 	for _, url := range m.serverURLs() {
-		answers, err := queryAsAgent(ctx, m.config, url, roots, passwords)
+		answers, err := queryAsAgent(ctx, m.config, m.config.Get("server"), url, roots, passwords)
 		if err == nil || errors.Is(err, supervisor.ErrRefused) {
 			return answers, err
 		}

@@ -41,6 +41,7 @@ func (m *Machine) withAgentFacts(facts syncer.Facts) syncer.Facts {
 		CA:          config.Agent("server-ca.crt"),
 		Certificate: config.Agent("client-kubelet.crt"),
 		Key:         config.Agent("client-kubelet.key"),
+		Proxy:       config.Proxy(config.Get("server")),
 	}
 	return facts
 }

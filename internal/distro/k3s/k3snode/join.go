@@ -36,7 +36,7 @@ type joinSettings struct {
 }
 
 func (j joiner) ping(ctx context.Context, roots *x509.CertPool) error {
-	client := supervisor.New(j.config.Program(), j.url, roots)
+	client := supervisor.New(j.config.Program(), j.url, roots).Via(j.config.Proxy(j.url))
 	defer client.Close()
 	return client.Ping(ctx)
 }

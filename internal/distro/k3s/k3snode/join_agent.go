@@ -19,7 +19,7 @@ func (j joiner) asAgent(ctx context.Context) (joinSettings, error) {
 		return joinSettings{}, err
 	}
 	passwords := candidates(j.stored.AgentToken)
-	newest, err := queryAsAgent(ctx, j.config, j.url, roots, passwords)
+	newest, err := queryAsAgent(ctx, j.config, j.url, j.url, roots, passwords)
 	if errors.Is(err, supervisor.ErrRefused) && j.stored.AgentToken.Pending {
 		return joinSettings{}, errors.New("the cluster was imported without a separate agent token, and `k3spki sync` on the servers has not introduced the stored one yet")
 	}
@@ -30,7 +30,7 @@ func (j joiner) asAgent(ctx context.Context) (joinSettings, error) {
 	// An address that is one server's own leads to no other.
 	if !slices.Contains(servers, j.url) {
 		for _, url := range servers {
-			other, err := queryAsAgent(ctx, j.config, url, roots, passwords)
+			other, err := queryAsAgent(ctx, j.config, j.url, url, roots, passwords)
 			if err == nil && j.progress(other) > j.progress(newest) {
 				newest = other
 			}

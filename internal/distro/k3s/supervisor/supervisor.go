@@ -10,9 +10,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -38,9 +40,10 @@ const (
 // Client calls one address. Every answer describes one server process, so
 // behind a balancer two answers may disagree. Close it after use.
 type Client struct {
-	URL     string
-	program string
-	http    *http.Client
+	URL       string
+	program   string
+	http      *http.Client
+	transport *http.Transport
 }
 
 // New returns a client for program ("k3s" or "rke2") that trusts only roots.
@@ -50,11 +53,18 @@ func New(program, address string, roots *x509.CertPool) *Client {
 		MinVersion:       tls.VersionTLS12,
 		VerifyConnection: func(state tls.ConnectionState) error { return checkIsServer(state.PeerCertificates[0], program) },
 	}
+	transport := &http.Transport{TLSClientConfig: config}
 	client := &http.Client{
-		Transport:     &http.Transport{TLSClientConfig: config},
+		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	return &Client{URL: address, program: program, http: client}
+	return &Client{URL: address, program: program, http: client, transport: transport}
+}
+
+// Via has the client go through a proxy, unless that is nil. It returns the client.
+func (c *Client) Via(proxy *url.URL) *Client {
+	distro.UseProxy(c.transport, proxy)
+	return c
 }
 
 // checkIsServer refuses a kubelet's certificate. The server CA signs those too, for
