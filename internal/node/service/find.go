@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -28,6 +29,9 @@ type Finder struct {
 	mutex sync.Mutex
 	units func() unitFiles
 	found map[string]distro.Services
+	// unrelated has each program and service that were seen to have nothing to do
+	// with each other. Most of a host's services are, and reading them is most of the work.
+	unrelated map[[2]string]bool
 }
 
 // NewFinder returns a Finder for a host. name and manager are what the user chose, and may be empty.
@@ -49,21 +53,32 @@ func InImage(disk distro.Disk, name string) *Finder { return newFinder(disk, fal
 
 func newFinder(disk distro.Disk, isLive bool, name string, manager Manager) *Finder {
 	return &Finder{
-		disk:    disk,
-		isLive:  isLive,
-		manager: manager,
-		name:    strings.TrimSuffix(name, unitSuffix),
-		units:   sync.OnceValue(func() unitFiles { return indexUnits(disk) }),
-		found:   map[string]distro.Services{},
+		disk:      disk,
+		isLive:    isLive,
+		manager:   manager,
+		name:      strings.TrimSuffix(name, unitSuffix),
+		units:     sync.OnceValue(func() unitFiles { return indexUnits(disk) }),
+		found:     map[string]distro.Services{},
+		unrelated: map[[2]string]bool{},
 	}
 }
 
-// EachObservation returns a function that gives f, and from then on a Finder that looks anew.
+// rereadAllAfter is how long a service that has nothing to do with a program is passed over.
+const rereadAllAfter = 10 * time.Minute
+
+// EachObservation returns a function that gives f, and from then on a Finder that
+// looks anew. Each is for use until the next call.
 func (f *Finder) EachObservation() func() *Finder {
 	next := f
+	readAll := time.Now()
 	return func() *Finder {
 		current := next
 		next = newFinder(f.disk, f.isLive, f.name, f.manager)
+		if time.Since(readAll) < rereadAllAfter {
+			next.unrelated = current.unrelated
+		} else {
+			readAll = time.Now()
+		}
 		return current
 	}
 }
@@ -121,11 +136,13 @@ func (s search) candidates() (commands, suspects []distro.Command) {
 	program := s.spec.Program.Name
 	for _, name := range s.names() {
 		isTemplate := strings.HasSuffix(name, "@")
-		if isTemplate || isOurs(name) {
+		pair := [2]string{program, name}
+		if isTemplate || isOurs(name) || s.unrelated[pair] {
 			continue
 		}
 		d := s.read(name, false)
 		if !d.mentions(s.disk, program) {
+			s.unrelated[pair] = true
 			continue
 		}
 		isUsual := s.hasUsualName(name)

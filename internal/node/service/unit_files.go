@@ -10,8 +10,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 )
 
-// unitDirs is where systemd looks for units, the winning place first. It is what
-// `systemd-analyze unit-paths` prints.
+// unitDirs is where systemd looks for units, the winning place first.
 var unitDirs = []string{
 	"/etc/systemd/system.control",
 	"/run/systemd/system.control",

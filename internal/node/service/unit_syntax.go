@@ -17,7 +17,7 @@ type directive struct {
 	value   string
 }
 
-var lineEnd = regexp.MustCompile(`\r\n|\n|\r`)
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // parseUnit returns a file's directives. A comment line is dropped even within a
 // continued line, as systemd/systemd, man/systemd.syntax.xml says. Unlike systemd,
@@ -26,7 +26,7 @@ func parseUnit(text string) []directive {
 	var directives []directive
 	section := "Service"
 	var continued strings.Builder
-	lines := lineEnd.Split(strings.TrimPrefix(text, "\ufeff"), -1)
+	lines := strings.Split(lineEnds.Replace(strings.TrimPrefix(text, "\ufeff")), "\n")
 	for _, line := range append(lines, "") {
 		trimmed := strings.TrimSpace(line)
 		if strings.HasPrefix(trimmed, "#") || strings.HasPrefix(trimmed, ";") {
@@ -205,7 +205,7 @@ func unescapeName(name string) string {
 var reference = regexp.MustCompile(`\$\$|\$\{[^}:]*\}`)
 
 // expandVariables splits a word that is $NAME, and fills in ${NAME} anywhere. A
-// $NAME within a word stays. See replace_env_argv in systemd's env-util.c.
+// $NAME within a word stays. TestOddUnitsAreReadAsSystemdRunsThem holds this to systemd.
 func expandVariables(words []trace.Word, env map[string]trace.Word) []trace.Word {
 	var expanded []trace.Word
 	for _, word := range words {
