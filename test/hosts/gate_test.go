@@ -219,10 +219,13 @@ func TestInstallFallsBackOnTheKeyOfK3sAndSaysSo(t *testing.T) {
 	g.Write("/etc/systemd/system/k3s.service.env", "AWS_ACCESS_KEY_ID=only\nAWS_SECRET_ACCESS_KEY=sesame\n")
 	g.Boot()
 	g.InstallPackage(guest.Current(t).Deb)
+	refused := a.aws.Inject(moto.Rule{AccessKey: "only", Fault: moto.Deny})
 	g.Run(version1.script(t)) // its own run of the gate has no key
+	g.Await("journalctl --unit=k3s | grep 'own variables (AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY) cannot read'")
+	refused.Remove()
 	awaitStarts(t, g, 1)
 	a.wantStoredCA(t, g)
-	g.Await("journalctl --unit=k3s | grep 'AWS_ACCESS_KEY_ID.*" + settingsFile + "'")
+	g.Await("journalctl --unit=k3s | grep 'sync does not have them.*AWS_ACCESS_KEY_ID.*" + settingsFile + "'")
 	if strings.Contains(g.Log("k3s"), "sesame") {
 		t.Error("the log has the secret key")
 	}
