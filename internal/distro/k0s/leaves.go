@@ -1,7 +1,6 @@
 package k0s
 
 import (
-	"path"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
@@ -47,14 +46,5 @@ func (l Layout) leaf(name, ca string) distro.Leaf {
 		CA:       l.PKI(ca + ".crt"),
 		Remove:   []string{l.PKI(name + ".crt"), l.PKI(name + ".key")},
 		MayBeOwn: true,
-	}
-}
-
-// KubeletLeaves lists the certificates that a kubelet renews by itself.
-func (l Layout) KubeletLeaves() []distro.Leaf {
-	dir := path.Join(l.DataDir, "kubelet/pki")
-	return []distro.Leaf{
-		{Path: path.Join(dir, "kubelet-client-current.pem"), Watched: true},
-		{Path: path.Join(dir, "kubelet-server-current.pem"), Watched: true},
 	}
 }

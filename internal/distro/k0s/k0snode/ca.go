@@ -235,8 +235,8 @@ func (m Machine) bootstrapCA(trust *identity.Trust) report.Item {
 
 func (m Machine) outageAdvice(trust *identity.Trust) string {
 	return fmt.Sprintf("generation %d has new CA keys, which a running k0s cannot take, so sync leaves the CAs alone. When you can have the outage: "+
-		"stop k0s on every node; move %s away on controllers, and %s and %s/kubelet/pki wherever a kubelet runs; "+
+		"stop k0s on every node; move %s away on controllers, and %s and %s wherever a kubelet runs; "+
 		"run `k3spki install` on the controllers and start them; then run it with --join on each worker, and reboot that; "+
 		"last, run `%s`, because that ConfigMap keeps the old CAs trusted",
-		trust.RootGeneration, m.layout.PKI(""), m.layout.KubeletConfig(), m.layout.DataDir, kube.ForgetClientCAs)
+		trust.RootGeneration, m.layout.PKI(""), m.layout.KubeletConfig(), m.kubelet.CertDir, kube.ForgetClientCAs)
 }

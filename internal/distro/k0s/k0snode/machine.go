@@ -19,24 +19,26 @@ import (
 
 // Machine implements syncer.Machine.
 type Machine struct {
-	host   host.Host
-	setup  k0s.Setup
-	layout k0s.Layout
-	facts  syncer.Facts
+	host    host.Host
+	setup   k0s.Setup
+	layout  k0s.Layout
+	kubelet k0s.Kubelet
+	facts   syncer.Facts
 }
 
 // Open reads the node that setup describes. hostname names it if nothing better does.
 func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
 	layout := setup.Layout
 	role := setup.Role
-	m := Machine{host: h, setup: setup, layout: layout}
+	kubelet := k0s.ReadKubelet(h.Disk, setup)
+	m := Machine{host: h, setup: setup, layout: layout, kubelet: kubelet}
 	m.facts = syncer.Facts{
-		Self:         kube.Self{Name: hostname, Hostname: hostname},
+		Self:         kube.Self{Name: hostname, Hostname: cmp.Or(kubelet.NodeName, hostname)},
 		Distribution: identity.K0s,
 		IsAgent:      role == identity.RoleAgent,
 		Service:      setup.Command.Service,
 		Backdate:     k0s.Backdate,
-		Leaves:       layout.KubeletLeaves(),
+		Leaves:       kubelet.Leaves(),
 	}
 	if m.facts.IsAgent {
 		// A kubelet renews its own certificates, so only a renewed CA is worth a restart.
