@@ -123,6 +123,8 @@ type Services struct {
 	// Commands are in the order of their names. If the user named a service that
 	// exists, it is the only one.
 	Commands []Command
+	// Suspects are in use and named after the program, but cannot be followed to it.
+	Suspects []Command
 	// Defaults has for each role what is known of the usual service, for a host
 	// on which nothing runs that role yet.
 	Defaults map[identity.Role]Command

@@ -83,6 +83,9 @@ func (f *Finder) EachObservation() func() *Finder {
 	}
 }
 
+// Unnamed returns a Finder that disregards the service that the user chose.
+func (f *Finder) Unnamed() *Finder { return newFinder(f.disk, f.isLive, "", f.manager) }
+
 // IsNamed reports whether the user chose a service.
 func (f *Finder) IsNamed() bool { return f.name != "" }
 
@@ -117,8 +120,9 @@ func (s search) services() distro.Services {
 		}
 		return found
 	}
-	var suspects []distro.Command
-	found.Commands, suspects = s.candidates()
+	commands, suspects := s.candidates()
+	found.Commands = commands
+	found.Suspects = suspects
 	for role, usual := range s.spec.Services {
 		command := s.defaultCommand(usual, found.Commands)
 		command.Role = role

@@ -46,6 +46,7 @@ type host struct {
 	kube.EtcdMember
 
 	root     string
+	service  string
 	restarts atomic.Int32
 	// restarting is set from the stop until the member is healthy.
 	restarting, stopping atomic.Bool
@@ -64,7 +65,7 @@ func newCluster(s site) *cluster {
 	c, network := &cluster{site: s}, rig.Subnet(s.t)
 	var members []string
 	for i := range 3 {
-		h := &host{root: s.t.TempDir()}
+		h := &host{root: s.t.TempDir(), service: "etcd"}
 		h.EtcdMember = kube.EtcdMember{
 			Name: fmt.Sprint("etcd", i), DataDir: filepath.Join(h.root, "var/lib/etcd"), Client: files(h.root, "member"), Peer: files(h.root, "member"),
 			ClientURL: "https://" + network.Host(i+1) + ":2379", PeerURL: "https://" + network.Host(i+1) + ":2380",
@@ -75,6 +76,24 @@ func newCluster(s site) *cluster {
 		h.Cluster = members
 	}
 	return c
+}
+
+// eventsOn returns a second cluster, whose one member runs on h's files as Kubespray's etcd-events does.
+func (c *cluster) eventsOn(h *host) *cluster {
+	events := &host{root: h.root, service: "etcd-events", EtcdMember: h.EtcdMember}
+	events.Name += "-events"
+	events.DataDir += "-events"
+	events.ClientURL = "https://" + h.address() + ":2383"
+	events.PeerURL = "https://" + h.address() + ":2382"
+	events.Cluster = nil
+	events.Args = kube.QuickElection
+	for name, text := range map[string]string{
+		"etc/systemd/system/etcd-events.service": "[Service]\nEnvironmentFile=-/etc/etcd-events.env\nExecStart=/usr/local/bin/etcd\n",
+		"etc/etcd-events.env":                    "ETCD_LISTEN_CLIENT_URLS=" + events.ClientURL + "\nETCD_TRUSTED_CA_FILE=/etc/ssl/etcd/ssl/ca.pem\n",
+	} {
+		must(0, kube.WriteFile(filepath.Join(h.root, name), []byte(text), 0o644))
+	}
+	return &cluster{site: c.site, hosts: []*host{events}}
 }
 
 func (h *host) address() string { return h.ClientURL[len("https://") : len(h.ClientURL)-len(":2379")] }
@@ -97,7 +116,7 @@ func (c *cluster) start() {
 	c.t.Cleanup(group.Wait)
 	for _, h := range c.hosts {
 		command := h.Command()
-		command.Path, command.Log = etcd, filepath.Join(h.root, "etcd.log")
+		command.Path, command.Log = etcd, filepath.Join(h.root, h.service+".log")
 		group.Go(func() { c.supervise(c.t.Context(), h, command) })
 	}
 	for _, h := range c.hosts {
@@ -105,7 +124,7 @@ func (c *cluster) start() {
 	}
 }
 
-func (h *host) request() string { return filepath.Join(h.root, "restart") }
+func (h *host) request() string { return filepath.Join(h.root, "restart-"+h.service) }
 
 func (c *cluster) supervise(ctx context.Context, h *host, command rig.Command) {
 	process := must(rig.Launch(command))
@@ -139,7 +158,7 @@ func (c *cluster) supervise(ctx context.Context, h *host, command rig.Command) {
 // watch runs sync as a service.
 func (c *cluster) watch(root string, args ...string) *rig.Process {
 	return rig.Start(c.t, c.k3spki(root, append([]string{
-		"sync", "--watch", "--restart-command", "touch " + filepath.Join(root, "restart"),
+		"sync", "--watch", "--restart-command", "touch " + filepath.Join(root, "restart-$K3SPKI_SERVICE"),
 		"--interval", "500ms", "--pause", "0s", "--grace", "2s",
 	}, args...)...))
 }

@@ -38,6 +38,8 @@ func TestNoWriteFailsThroughRenewalsAndARootRotation(t *testing.T) {
 	}
 	c.run(app, "install", "--role", "etcd-client", "--certificate", "app", "--endpoint", c.hosts[0].ClientURL)
 	c.start()
+	events := c.eventsOn(c.hosts[0])
+	events.start()
 	first := credentials(app, "node")
 	writers := []*writer{
 		c.write("admin", func() kube.Client { return credentials(c.hosts[0].root, "admin") }),
@@ -88,6 +90,7 @@ func TestNoWriteFailsThroughRenewalsAndARootRotation(t *testing.T) {
 	old := credentials(c.hosts[0].root, "admin")
 	apply(2, 1, "")
 	c.settle(1, app)
+	events.settle(1)
 	// Each member swaps its key once, and one handshake can come between the two renames.
 	check("the root rotation", len(c.hosts))
 	if issuer := leaf(app, "node").Issuer.CommonName; !strings.HasPrefix(issuer, "etcd-ca@2") {
@@ -102,6 +105,8 @@ func TestNoWriteFailsThroughRenewalsAndARootRotation(t *testing.T) {
 	c.settle(2, app)
 	check("the retirement", 0)
 	c.refuses(old)
+	events.settle(2)
+	events.refuses(old)
 }
 
 func TestAClusterThatIsBehindCatchesUpAndWaitsForAMemberThatIsDown(t *testing.T) {

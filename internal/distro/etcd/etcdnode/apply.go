@@ -1,6 +1,7 @@
 package etcdnode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -15,22 +16,21 @@ func (s Syncer) apply(ctx context.Context, current *step, d Decision) error {
 		return err
 	}
 	view := current.view
+	cluster := view.clusterOf(d.Sibling)
 	var err error
 	switch {
 	case d.Write:
 		err = current.write(ctx)
 	case d.Lock:
-		err = current.swapLock(ctx, view.Own.Name, view.Timeout)
+		err = current.swapLock(ctx, cluster, cluster.Own.Name, view.Timeout)
 	case d.Unlock:
 		// The lock outlives its holder by the pause, in which clients reconnect.
-		err = current.swapLock(ctx, "the pause after "+view.Own.Name+"'s restart", view.Pause)
+		err = current.swapLock(ctx, cluster, "the pause after "+cluster.Own.Name+"'s restart", view.Pause)
 	}
 	if err != nil || !d.Restart {
 		return err
 	}
-	memory := d.Memory
-	memory.Attempt = Attempt{Bundle: bundleID(view.Disk), At: view.Now}
-	return s.restart(ctx, memory)
+	return s.restart(ctx, current, d)
 }
 
 func (s *step) write(ctx context.Context) error {
@@ -40,27 +40,30 @@ func (s *step) write(ctx context.Context) error {
 	return s.systemTrust.Apply(ctx)
 }
 
-func (s *step) swapLock(ctx context.Context, holder string, ttl time.Duration) error {
-	err := s.client.Swap(ctx, s.view.endpoint, s.view.Lock, holder, ttl)
+func (s *step) swapLock(ctx context.Context, cluster Cluster, holder string, ttl time.Duration) error {
+	err := s.client.Swap(ctx, cluster.endpoint, cluster.Lock, holder, ttl)
 	if errors.Is(err, etcd.ErrRace) {
 		return rollout.ErrRace
 	}
 	return err
 }
 
-// restart records memory's attempt before it makes it, and its result after.
-func (s Syncer) restart(ctx context.Context, memory Memory) error {
-	if err := saveMemory(s.Host, memory); err != nil {
+// restart records the attempt before it makes it, and its result after.
+func (s Syncer) restart(ctx context.Context, current *step, d Decision) error {
+	attempt := Attempt{Bundle: bundleID(current.view.Disk), At: current.view.Now}
+	if err := saveMemory(s.Host, d.Memory.withAttempt(d.Sibling, attempt)); err != nil {
 		return err
 	}
-	err := s.Restarter.Restart(ctx, etcd.Service)
+	restarter := s.Restarter
+	restarter.Name = cmp.Or(d.Sibling, current.services.name)
+	err := restarter.Restart(ctx, restarter.Name)
 	if ctx.Err() != nil {
 		return ctx.Err() // the restart may well go on without us
 	}
 	if err != nil {
-		memory.Attempt.Error = err.Error()
+		attempt.Error = err.Error()
 	} else {
-		memory.Attempt.Issued = true
+		attempt.Issued = true
 	}
-	return errors.Join(err, saveMemory(s.Host, memory))
+	return errors.Join(err, saveMemory(s.Host, d.Memory.withAttempt(d.Sibling, attempt)))
 }

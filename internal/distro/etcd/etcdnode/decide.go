@@ -16,6 +16,8 @@ type Decision struct {
 	Warning  string
 	PollSoon bool
 	Memory   Memory
+	// Sibling is the service that the steps are for, unless they are for the host's own member.
+	Sibling string
 	// The steps, in the order in which they are taken.
 	Write, Lock, Unlock, Restart bool
 }
@@ -35,16 +37,17 @@ func (v View) decide(plan Plan, changes []string, retirementWaitsFor string) Dec
 		write := Decision{Memory: v.Memory, Write: true}
 		return write.because(rollout.Act, "write %s", strings.Join(changes, ", "))
 	}
-	d := v.decideReload()
+	d := v.decideReloads()
 	if d.Verdict != rollout.Settled {
 		return d
 	}
 	rotating := plan.Withheld || v.Retiring
+	readError := v.allClusters().ReadError
 	switch {
 	case plan.RenewalError != nil:
 		return d.because(rollout.Attention, "%v", plan.RenewalError)
-	case rotating && errors.Is(v.ReadError, etcd.ErrNoGateway):
-		return d.because(rollout.Attention, "the rotation cannot be finished: %v", v.ReadError)
+	case rotating && errors.Is(readError, etcd.ErrNoGateway):
+		return d.because(rollout.Attention, "the rotation cannot be finished: %v", readError)
 	case plan.Withheld:
 		return d.because(rollout.Waiting, "new certificates wait for every member to trust the new CA")
 	case v.Retiring:

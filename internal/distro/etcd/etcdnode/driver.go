@@ -52,7 +52,15 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Syncer{Settings: sync.Settings, Host: sync.Host, Profile: profile, Source: source}, nil
+	// --service names the host's own member, and there may be others.
+	finder := sync.Finder.Unnamed().EachObservation()
+	return Syncer{
+		Settings: sync.Settings,
+		Host:     sync.Host,
+		Profile:  profile,
+		Source:   source,
+		Services: func() distro.Services { return finder().Find(etcd.Spec) },
+	}, nil
 }
 
 // Leftovers implements node.Driver.

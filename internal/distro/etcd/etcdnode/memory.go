@@ -2,6 +2,7 @@ package etcdnode
 
 import (
 	"crypto/x509"
+	"maps"
 	"strings"
 	"time"
 
@@ -17,6 +18,30 @@ type Memory struct {
 	GraceBundle string    `json:"moved_to,omitempty"`
 	GraceStart  time.Time `json:"moved,omitzero"`
 	Attempt     Attempt   `json:"attempt,omitzero"`
+	// SiblingAttempts is as Attempt, for the host's further members by their services.
+	SiblingAttempts map[string]Attempt `json:"sibling_attempts,omitempty"`
+}
+
+// withAttempt returns m with the attempt of a sibling, or for "" of the host's own member.
+func (m Memory) withAttempt(sibling string, attempt Attempt) Memory {
+	if sibling == "" {
+		m.Attempt = attempt
+		return m
+	}
+	attempts := map[string]Attempt{}
+	maps.Copy(attempts, m.SiblingAttempts)
+	attempts[sibling] = attempt
+	if attempt == (Attempt{}) {
+		delete(attempts, sibling)
+	}
+	m.SiblingAttempts = attempts
+	return m
+}
+
+func (m Memory) isEmpty() bool {
+	noGrace := m.GraceBundle == "" && m.GraceStart.IsZero()
+	noAttempts := m.Attempt == (Attempt{}) && len(m.SiblingAttempts) == 0
+	return noGrace && noAttempts
 }
 
 // Attempt is a restart that has not been seen to load its bundle.
@@ -39,7 +64,7 @@ func bundleID(bundle []*x509.Certificate) string {
 
 // saveMemory makes no file for a host that has nothing to remember.
 func saveMemory(h host.Host, memory Memory) error {
-	if memory == (Memory{}) && !h.Exists(state.EtcdJournalPath) {
+	if memory.isEmpty() && !h.Exists(state.EtcdJournalPath) {
 		return nil
 	}
 	file, err := state.Render(h, state.EtcdJournalPath, memory, 0o644)
@@ -61,5 +86,6 @@ func loadMemory(h host.Host) Memory {
 func (Driver) ClearFailures(h host.Host) error {
 	memory := loadMemory(h)
 	memory.Attempt = Attempt{}
+	memory.SiblingAttempts = nil
 	return saveMemory(h, memory)
 }

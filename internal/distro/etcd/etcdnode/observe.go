@@ -23,16 +23,22 @@ func (n Node) client() etcd.Client {
 	return etcd.Client{Roots: pki.Pool(n.knownCAs()...), Certificate: certificate}
 }
 
+// runsMember is false on a host that was never installed, whose member is not looked after.
+func (n Node) runsMember() bool {
+	return n.Profile.Installed() && slices.Contains(n.Pairs(), etcd.Member)
+}
+
 // observeCluster asks the members what they serve and which CAs they have loaded,
-// so nothing that they would have to publish can be out of date.
-func (n Node) observeCluster(ctx context.Context, client etcd.Client) Cluster {
+// so nothing that they would have to publish can be out of date. ownEndpoint is
+// that of the host's member, if it runs one.
+func (n Node) observeCluster(ctx context.Context, client etcd.Client, ownEndpoint string) Cluster {
+	if n.runsMember() {
+		return observeFromMember(ctx, client, n.Name, ownEndpoint)
+	}
 	if !n.Profile.Installed() {
 		return Cluster{}
 	}
 	settings := n.Profile.Etcd
-	if slices.Contains(n.Pairs(), etcd.Member) {
-		return observeFromMember(ctx, client, n.Name, cmp.Or(settings.Endpoint, etcd.DefaultEndpoint))
-	}
 	if settings.Endpoint != "" {
 		return observeFromClient(ctx, client, []string{settings.Endpoint})
 	}

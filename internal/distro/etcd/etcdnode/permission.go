@@ -34,13 +34,14 @@ func (v *View) permission() (permission Permission, waitsFor string) {
 
 // everyMemberAccepts goes by the grace period on a client that can ask no member.
 func (v *View) everyMemberAccepts(chain []*x509.Certificate) bool {
-	if v.hasNoEndpoint() {
+	all := v.allClusters()
+	if all.hasNoEndpoint() {
 		return !v.Now.Before(v.ChangedAt.Add(v.Grace))
 	}
-	if v.ReadError != nil {
+	if all.ReadError != nil {
 		return false
 	}
-	for _, member := range v.members() {
+	for _, member := range all.members() {
 		if !member.accepts(chain) {
 			return false
 		}
@@ -51,10 +52,11 @@ func (v *View) everyMemberAccepts(chain []*x509.Certificate) bool {
 // retirementWaitsFor returns "" once every member has served a certificate from
 // the store's CAs for the grace period.
 func (v *View) retirementWaitsFor() string {
-	if v.ReadError != nil {
-		return fmt.Sprintf("a sight of the members (%v)", v.ReadError)
+	all := v.allClusters()
+	if all.ReadError != nil {
+		return fmt.Sprintf("a sight of the members (%v)", all.ReadError)
 	}
-	for _, member := range v.members() {
+	for _, member := range all.members() {
 		if verifies(member.Chain, v.Store, v.Now) {
 			continue
 		}

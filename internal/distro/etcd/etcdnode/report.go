@@ -3,6 +3,8 @@ package etcdnode
 import (
 	"crypto/x509"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
@@ -23,7 +25,8 @@ func (s *step) status(d Decision) (rollout.Verdict, report.Node) {
 	if n.Stored.Trust != nil {
 		status.Identity = append(status.Identity, s.describeGenerations())
 	}
-	var problems []error
+	status.Warnings = append(status.Warnings, s.services.warnings...)
+	problems := slices.Clone(s.services.problems)
 	if len(s.view.Disk) > 0 {
 		bundlePath, _ := n.Layout().CA()
 		if problem := syncer.DescribeCA(&status, bundlePath, s.view.Disk, n.Now); problem != nil {
@@ -35,7 +38,7 @@ func (s *step) status(d Decision) (rollout.Verdict, report.Node) {
 			s.describeLeaf(&status, paths.Certificate, chain[0])
 		}
 	}
-	for _, member := range s.view.Others {
+	for _, member := range s.view.allClusters().Others {
 		status.Servers = append(status.Servers, describeMember(member, s.view.Disk))
 	}
 	verdict := syncer.Conclude(&status, d.Verdict, problems)
@@ -100,23 +103,26 @@ func (n Node) recordOf(leaf *x509.Certificate) *identity.Certificate {
 	return nil
 }
 
-// describeGenerations sets the CA in the store, on disk and in the running member side by side.
+// describeGenerations sets the CA in the store, on disk and in the running members side by side.
 func (s *step) describeGenerations() report.Item {
 	view := s.view
 	inStore := s.node.Stored.Trust.Generation
 	onDisk := s.node.newestGeneration(func(cert *x509.Certificate) bool { return pki.Contains(view.Disk, cert) })
 	item := report.Item{Name: "ca", Stored: generationName(inStore), Disk: generationName(onDisk)}
-	oldest := onDisk
 	trustsOtherCAs := view.Retiring
-	if own := view.Own; own != nil && own.checksClients() {
+	oldestServed := math.MaxInt
+	for _, own := range view.localMembers() {
+		if !own.checksClients() {
+			continue
+		}
 		served := s.node.newestGeneration(func(cert *x509.Certificate) bool { return own.hasLoaded(cert.RawSubject) })
-		item.Served = generationName(served)
-		oldest = min(onDisk, served)
+		oldestServed = min(oldestServed, served)
+		item.Served = generationName(oldestServed)
 		if !own.runs(view.Store) {
 			trustsOtherCAs = true
 		}
 	}
-	item.Lag = inStore - oldest
+	item.Lag = inStore - min(onDisk, oldestServed)
 	if item.Lag == 0 && trustsOtherCAs {
 		item.Lag = 1
 	}

@@ -3,7 +3,10 @@ package etcdnode
 import (
 	"cmp"
 	"context"
+	"errors"
+	"strings"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd/etcdnode/ostrust"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -24,14 +27,17 @@ type Syncer struct {
 	Profile state.Profile
 	// Source is nil on a host that has no store.
 	Source *records.Poller
+	// Services finds the host's etcd services as they are now.
+	Services func() distro.Services
 }
 
 // step is one observation, and then the effects of the decision on it.
 type step struct {
-	node   Node
-	client etcd.Client
-	view   View
-	plan   Plan
+	node     Node
+	client   etcd.Client
+	services localServices
+	view     View
+	plan     Plan
 	// changed has those of the plan's files that differ from the disk.
 	changed     []host.File
 	systemTrust ostrust.Change
@@ -48,7 +54,11 @@ func (s Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		n.Stored = s.usableRecords(n, *stored)
 	}
 	current := &step{node: n, client: n.client()}
-	current.view = s.view(n, n.observeCluster(ctx, current.client))
+	if n.runsMember() {
+		current.services = n.findServices(s.Services(), strings.TrimSuffix(s.Restarter.Name, ".service"))
+	}
+	current.view = s.view(n, n.observeCluster(ctx, current.client, current.services.endpoint))
+	current.view.Siblings = observeSiblings(ctx, current.client, current.services.siblings, current.view.Memory)
 	decision := current.decide()
 	if storeErr != nil && decision.Verdict == rollout.Settled {
 		decision = decision.because(rollout.Attention, "the store cannot be read, so no rotation is seen: %v", storeErr)
@@ -111,12 +121,23 @@ func (s Syncer) view(n Node, cluster Cluster) View {
 		Retiring:       len(n.Retiring()) > 0,
 		Chain:          n.certificates(n.Layout().Paths(etcd.Node).Certificate),
 		RestartBlocker: s.Restarter.Check(),
+		SiblingBlocker: s.siblingBlocker(),
 	}
 	if trust := n.Stored.Trust; trust != nil {
 		view.Change = trust.Change
 		view.ChangedAt = trust.UpdatedAt
 	}
 	return view
+}
+
+// siblingBlocker refuses a command that seems to know one service alone. It would
+// restart the host's own member, without that cluster's lock.
+func (s Syncer) siblingBlocker() error {
+	command := s.Restarter.Command
+	if command == "" || strings.Contains(command, "K3SPKI_SERVICE") {
+		return nil
+	}
+	return errors.New("--restart-command does not mention $K3SPKI_SERVICE, which says what to restart; make it do so, or restart this service yourself")
 }
 
 func (s *step) decide() Decision {

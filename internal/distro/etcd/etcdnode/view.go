@@ -31,6 +31,10 @@ type View struct {
 	Chain []*x509.Certificate
 	// RestartBlocker says why etcd cannot be restarted, or is nil.
 	RestartBlocker error
+
+	Siblings []Sibling
+	// SiblingBlocker says why only the host's own member can be restarted, or is nil.
+	SiblingBlocker error
 }
 
 // Cluster is what a node can see of its etcd. The zero Cluster is that of a
