@@ -67,7 +67,7 @@ func (w watcher) awaitHealth(want string) {
 	})
 }
 
-// awaitObservations waits for more of them. Each rewrites nothing, but asks /readyz.
+// awaitObservations counts them by their calls to /readyz.
 func (w watcher) awaitObservations(p *puppet, more int) {
 	w.t.Helper()
 	count := func() (n int) {
@@ -142,6 +142,20 @@ func TestAnAgentIsHealthyWhileItsKubeletListens(t *testing.T) {
 	kubelet.Close()
 	w.awaitHealth("503 the service does not listen")
 	s.want(exitUsage, "sync --watch --health-address 9479 --root "+root, "HOST:PORT")
+}
+
+func TestAK0sWorkerIsHealthyWhileItsKubeletListens(t *testing.T) {
+	kubelet := newSite(t, identity.K3s).puppet("") // any TLS listener will do
+	_, port, _ := strings.Cut(kubelet.Listener.Addr().String(), ":")
+	s := newSite(t, identity.K0s)
+	root := s.install("agent --join " + nowhere(t))
+	write(t, root, map[string]string{
+		"etc/systemd/system/k0sworker.service": "[Service]\nExecStart=/usr/local/bin/k0s worker --kubelet-extra-args=--port=" + port + "\n",
+	})
+	w := s.watch(root)
+	w.awaitHealth("200 ok")
+	kubelet.Close()
+	w.awaitHealth("503 the service does not listen")
 }
 
 func TestAnIdleWatcherAsksForOneTokenAStart(t *testing.T) {

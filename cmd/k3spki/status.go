@@ -18,6 +18,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Long: `Show which generation of the CAs, keys and tokens is in the store, in the
 datastore, on disk and being served, when each certificate is renewed, and what
 sync does next. It changes nothing, and needs no store and no earlier install.
+To see which key signs, it has a server's API issue one short-lived token.
 
 The last line is the node's state: "settled" is up to date, "waiting" and "working"
 need only time, "next" is a step that is due, and "attention" needs you. In the
