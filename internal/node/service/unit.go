@@ -209,9 +209,10 @@ func environmentOf(variables []distro.Setting) map[string]trace.Word {
 	return env
 }
 
-// readEnvironmentFiles reads the files that one EnvironmentFile names.
+// readEnvironmentFiles reads the files that one EnvironmentFile names. A missing
+// one sets nothing, even if the unit cannot start until someone writes it.
 func readEnvironmentFiles(disk distro.Disk, pattern string) (variables []distro.Setting, doubt string) {
-	pattern, isOptional := strings.CutPrefix(pattern, "-")
+	pattern = strings.TrimPrefix(pattern, "-")
 	if strings.Contains(pattern, trace.Unknown) {
 		return nil, "the name of a file of its variables depends on the running machine"
 	}
@@ -222,8 +223,7 @@ func readEnvironmentFiles(disk distro.Disk, pattern string) (variables []distro.
 	for _, file := range files {
 		read, err := readVariables(disk, file)
 		variables = append(variables, read...)
-		isMissing := errors.Is(err, fs.ErrNotExist)
-		if err != nil && (!isOptional || !isMissing) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			doubt = "its variables are in a file that cannot be read (" + err.Error() + ")"
 		}
 	}

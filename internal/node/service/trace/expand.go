@@ -109,8 +109,8 @@ func (s *shell) expand(word *syntax.Word, how func(*expand.Config) ([]string, er
 	env := &environment{shell: s}
 	config := &expand.Config{
 		Env: env,
-		CmdSubst: func(out io.Writer, _ *syntax.CmdSubst) error {
-			_, err := io.WriteString(out, Unknown)
+		CmdSubst: func(out io.Writer, substitution *syntax.CmdSubst) error {
+			_, err := io.WriteString(out, outputOf(substitution))
 			return err
 		},
 		ProcSubst: func(*syntax.ProcSubst) (string, error) { return Unknown, nil },
@@ -133,6 +133,27 @@ func (s *shell) expand(word *syntax.Word, how func(*expand.Config) ([]string, er
 	}
 	return words
 }
+
+// outputOf is Unknown but for $(which NAME) and $(command -v NAME), for which the name itself will do.
+func outputOf(substitution *syntax.CmdSubst) string {
+	if len(substitution.Stmts) != 1 {
+		return Unknown
+	}
+	call, isCall := substitution.Stmts[0].Cmd.(*syntax.CallExpr)
+	if !isCall {
+		return Unknown
+	}
+	var words []string
+	for _, word := range call.Args {
+		words = append(words, word.Lit())
+	}
+	if match := lookUp.FindStringSubmatch(strings.Join(words, " ")); match != nil {
+		return match[1]
+	}
+	return Unknown
+}
+
+var lookUp = regexp.MustCompile(`^(?:which|command -v) ([\w.-]+)$`)
 
 // isComputed reports whether a word does more with a variable than to insert it.
 func isComputed(word *syntax.Word) bool {

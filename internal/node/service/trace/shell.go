@@ -138,7 +138,7 @@ func (s *shell) statement(statement *syntax.Stmt) status {
 	s.steps++
 	for _, redirect := range statement.Redirs {
 		if redirect.Op == syntax.RdrOut || redirect.Op == syntax.AppOut {
-			s.written[resolve(s.dir, s.literal(redirect.Word).Text)] = true
+			s.noteWrite(statement, resolve(s.dir, s.literal(redirect.Word).Text))
 		}
 	}
 	runner := s
@@ -150,6 +150,19 @@ func (s *shell) statement(statement *syntax.Stmt) status {
 		return ended.negated()
 	}
 	return ended
+}
+
+// noteWrite records that a statement writes a file.
+func (s *shell) noteWrite(statement *syntax.Stmt, file string) {
+	s.written[file] = true
+	if extension := path.Ext(file); extension != ".yaml" && extension != ".yml" {
+		return
+	}
+	var text strings.Builder
+	_ = syntax.NewPrinter().Print(&text, statement) // a Builder takes any write
+	if strings.Contains(text.String(), "data-dir") {
+		s.result.doubt("its script writes the data directory into a configuration file")
+	}
 }
 
 func (s *shell) command(command syntax.Command) status {
