@@ -14,6 +14,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/drivers"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/gate"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 )
@@ -25,11 +26,11 @@ type app struct {
 
 	root      string
 	logFormat string
-	getenv    func(string) string
+	env       *gate.Environment
 	// started is set once the command line has been accepted.
 	started bool
-	// beforeStart is set if a service waits for this install.
-	beforeStart *beforeStart
+	// start is set if a service waits for this install.
+	start *gate.Start
 }
 
 func (a *app) addCommonFlags(root *cobra.Command) {
@@ -78,7 +79,7 @@ func (a *app) readEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
 	flags.VisitAll(func(flag *pflag.Flag) {
 		variable := "K3SPKI_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := a.getenv(variable)
+		value := a.env.Get(variable)
 		if value == "" || flag.Changed || slices.Contains(neverInherited, flag.Name) {
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/gate"
 )
 
 // withSettings gives the site a file of settings. The program exports what it
@@ -12,8 +13,8 @@ import (
 func (s *site) withSettings(text string) {
 	dir := s.t.TempDir()
 	write(s.t, dir, map[string]string{"settings": text})
-	s.env[settingsVariable] = filepath.Join(dir, "settings")
-	for _, name := range []string{"K3SPKI_CLUSTER", "K3SPKI_ROLE", dryRunVariable, rootVariable} {
+	s.env[gate.SettingsVariable] = filepath.Join(dir, "settings")
+	for _, name := range []string{"K3SPKI_CLUSTER", "K3SPKI_ROLE", gate.DryRunVariable, gate.RootVariable} {
 		s.t.Setenv(name, "")
 	}
 }
@@ -32,10 +33,10 @@ func TestBeforeAStartInstallInstallsOrFails(t *testing.T) {
 	root := t.TempDir()
 	s.withSettings("K3SPKI_DRY_RUN=true\nK3SPKI_ROOT=" + t.TempDir() + "\n")
 	s.env["K3SPKI_BEFORE_START"] = "true"
-	s.env[rootVariable] = root
+	s.env[gate.RootVariable] = root
 	s.want(2, "install --role agent --dry-run", "take the flag out")
 	s.want(0, "install --role agent", "K3SPKI_DRY_RUN, K3SPKI_ROOT", "wrote "+filepath.Join(root, tokenFile))
 
-	s.env[settingsVariable] = t.TempDir()
+	s.env[gate.SettingsVariable] = t.TempDir()
 	s.want(0, "install", "the file of settings is not used", "nothing to change")
 }

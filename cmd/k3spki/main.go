@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/gate"
 )
 
 // version is set by the linker in a release.
@@ -43,7 +44,7 @@ func main() {
 
 // run writes results to stdout and everything else to stderr.
 func run(ctx context.Context, args []string, getenv func(string) string, stdin io.Reader, stdout, stderr io.Writer) int {
-	app := &app{getenv: getenv}
+	app := &app{env: gate.NewEnvironment(getenv)}
 	root := app.rootCommand()
 	root.SetArgs(args)
 	root.SetIn(stdin)

@@ -129,8 +129,13 @@ func TestANewerFileMakesSyncWaitAndStopsNoStart(t *testing.T) {
 	}
 }
 
-func TestANewerFileDoesNotLetAnEmptyNodeStart(t *testing.T) {
+func TestANewerFileLetsANewNodeStartOnlyWithItsKeys(t *testing.T) {
 	s := newSite(t, identity.K3s)
+	for _, role := range []string{"server", "agent"} {
+		root := s.install(role)
+		write(t, root, map[string]string{profileFile: edited(read(root, profileFile), `{"format": 2}`)})
+		s.want(0, "install --root "+root, askUpgrade)
+	}
 	root := t.TempDir()
 	write(t, root, map[string]string{profileFile: `{"format": 2}`})
 	s.want(exitFailure, "install --role server --root "+root, askUpgrade)

@@ -82,22 +82,20 @@ const JoinedTimeout = 10 * time.Second
 // changes nothing. configure lays further flags over the node's profile.
 func (t Target) Install(ctx context.Context, options InstallOptions, configure func(*state.Profile) error) ([]host.File, error) {
 	in, lost := t.recall(options)
+	if newer := state.CheckFormats(t.Host, cmp.Or(t.Role, in.Profile.Role)); newer != nil {
+		return t.startAfterDowngrade(ctx, in, newer)
+	}
 	if lost != nil && !t.Drivers.hasJoined(in) {
 		return nil, lost
 	}
+	if in.Profile.Cluster == "" && !in.ProfileLost {
+		return nil, errNoCluster
+	}
 	var err error
-	if in.Profile.Role, err = t.chooseRole(in.Profile.Role, in.Finder); err != nil && in.Profile.Cluster != "" {
+	if in.Profile.Role, err = t.chooseRole(in.Profile.Role, in.Finder); err != nil {
 		return nil, err
 	}
-	joined := t.Drivers.hasJoined(in)
-	if newer := state.CheckFormats(t.Host, in.Profile.Role); newer != nil {
-		// A later release's files may mean something else now, so they are left alone.
-		if !joined {
-			return nil, newer
-		}
-		return t.Drivers.startAsItIs(ctx, in, newer), nil
-	}
-	if joined {
+	if t.Drivers.hasJoined(in) {
 		t.Drivers.clearDamage(in)
 	}
 	if lost != nil {

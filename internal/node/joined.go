@@ -145,3 +145,27 @@ func (d Drivers) startAsItIs(ctx context.Context, in Install, reason error) []ho
 	}
 	return written
 }
+
+// startAfterDowngrade lets a node start that a later release has installed. That
+// release's own files may mean something else now, so they are left alone.
+func (t Target) startAfterDowngrade(ctx context.Context, in Install, newer error) ([]host.File, error) {
+	if t.Drivers.hasJoined(in) {
+		return t.Drivers.startAsItIs(ctx, in, newer), nil
+	}
+	if !t.isSeeded(in) {
+		return nil, newer
+	}
+	t.Log.Warn("this node starts with what it has", "reason", newer)
+	return nil, nil
+}
+
+// isSeeded reports whether a node that has yet to start still has what install gave it.
+func (t Target) isSeeded(in Install) bool {
+	driver, known := t.Drivers[in.Profile.Distribution]
+	if known && in.Profile.Role == identity.RoleAgent {
+		// An agent gets nothing in its data directory.
+		return slices.ContainsFunc(driver.OwnFiles(in), t.Host.Exists)
+	}
+	_, err := t.detect(in.Finder, "", in.Profile.DataDir)
+	return err == nil
+}

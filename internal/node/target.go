@@ -3,13 +3,16 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 )
 
@@ -37,6 +40,8 @@ func (e UsageError) Unwrap() error { return e.Err }
 // Usagef returns a UsageError.
 func Usagef(format string, args ...any) error { return UsageError{Err: fmt.Errorf(format, args...)} }
 
+var errNoCluster = Usagef("the cluster is not known; give --cluster or K3SPKI_CLUSTER")
+
 // Profile returns what install recorded, with the flags laid over it. Naming
 // another cluster keeps only the way to the store.
 func (t Target) Profile() (state.Profile, error) {
@@ -62,9 +67,29 @@ func (t Target) Cluster(ctx context.Context) (state.Profile, *ledger.Ledger, err
 	return profile, cluster, err
 }
 
+// probeTimeout is short, since a node that has joined may be waiting to start.
+const probeTimeout = 5 * time.Second
+
+// CanReadStore reports whether the store lets this process read the cluster's records.
+func (t Target) CanReadStore(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	profile, cluster, err := t.Cluster(ctx)
+	if err != nil {
+		return false
+	}
+	// A node's policy allows only the records of its role. Servers and agents both read this one.
+	kind := identity.KindAgentToken
+	if role := cmp.Or(t.Role, profile.Role); role != "" {
+		kind = role.Reads()[0]
+	}
+	_, err = ledger.Read[identity.Record](ctx, cluster, kind)
+	return err == nil || errors.Is(err, store.ErrNotFound)
+}
+
 func (t Target) openLedger(ctx context.Context, source state.Source) (*ledger.Ledger, error) {
 	if source.Cluster == "" {
-		return nil, Usagef("the cluster is not known; give --cluster or K3SPKI_CLUSTER")
+		return nil, errNoCluster
 	}
 	config := open.Config{Spec: source.Store, Prefix: source.NamePrefix, Region: source.Region, Profile: source.Profile, Logger: t.Log}
 	if source.AssumeRole != "" {
