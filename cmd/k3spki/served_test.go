@@ -45,7 +45,7 @@ func TestAnotherSigningKeyIsSeenInAToken(t *testing.T) {
 func TestTheJWKSMustHoldTheKeysOnDiskAndNoOther(t *testing.T) {
 	p := newSite(t, identity.K3s).puppet("")
 	onDisk := p.trusted
-	p.trusted = append(onDisk[:2:2], pkitest.NewKey().Public())
+	p.trusted = append(p.trusted, pkitest.NewKey().Public())
 	p.status(exitFailure, "", "accepts tokens from a key that is not")
 	p.trusted = onDisk[:1]
 	p.status(exitFailure, "", "JWKS lacks")

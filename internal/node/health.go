@@ -45,7 +45,7 @@ func (t Target) healthCheckOf(ctx context.Context, profile state.Profile, option
 	}
 	checkable, ok := opened.(health.Node)
 	if !ok {
-		return nil, health.Failure{Reason: "this distribution has no health check"}
+		return nil, health.UnfitError{Reason: "this distribution has no health check"}
 	}
 	return checkable.HealthCheck()
 }

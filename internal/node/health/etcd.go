@@ -34,7 +34,7 @@ func EtcdVoter(ctx context.Context, address string, roots *x509.CertPool, pair t
 	}
 	result, err := readKey(ctx, address, config)
 	if err != nil {
-		return Failure{Reason: "the etcd member does not answer, or has no quorum", Cause: err}
+		return UnfitError{Reason: "the etcd member does not answer, or has no quorum", Cause: err}
 	}
 	status := result.Get("Grpc-Status")
 	message := result.Get("Grpc-Message")
@@ -43,9 +43,9 @@ func EtcdVoter(ctx context.Context, address string, roots *x509.CertPool, pair t
 	case status == statusOK, status == statusPermissionDenied:
 		return nil
 	case strings.Contains(message, "learner"):
-		return Failure{Reason: "the etcd member is a learner, and has no vote yet"}
+		return UnfitError{Reason: "the etcd member is a learner, and has no vote yet"}
 	}
-	return Failure{Reason: "the etcd member is not healthy", Cause: fmt.Errorf("gRPC status %.10q: %.200q", status, message)}
+	return UnfitError{Reason: "the etcd member is not healthy", Cause: fmt.Errorf("gRPC status %.10q: %.200q", status, message)}
 }
 
 // readKey returns the fields in which gRPC gives a call's result.

@@ -30,15 +30,15 @@ type Node interface {
 	HealthCheck() (Check, error)
 }
 
-// Failure is why a node is not healthy.
-type Failure struct {
+// UnfitError is why a node is not healthy.
+type UnfitError struct {
 	// Reason is a fixed phrase, since anyone may ask for it.
 	Reason string
 	// Cause goes only to the log. It may be nil.
 	Cause error
 }
 
-func (f Failure) Error() string {
+func (f UnfitError) Error() string {
 	if f.Cause == nil {
 		return f.Reason
 	}
@@ -113,8 +113,8 @@ func answerTo(err error) string {
 	if err == nil {
 		return healthy
 	}
-	if failure, ok := errors.AsType[Failure](err); ok {
-		return failure.Reason
+	if unfit, ok := errors.AsType[UnfitError](err); ok {
+		return unfit.Reason
 	}
 	return "this node's configuration cannot be read"
 }

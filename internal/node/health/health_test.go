@@ -48,7 +48,7 @@ func TestManyRequestsShareOneCheckAndGetNoDetail(t *testing.T) {
 	wantAfter(0, "503 this node's configuration cannot be read")
 	node.configErr = nil
 	wantAfter(time.Second, "200 ok")
-	node.checkErr = Failure{Reason: "it is down", Cause: errors.New("secret")}
+	node.checkErr = UnfitError{Reason: "it is down", Cause: errors.New("secret")}
 	wantAfter(time.Second, "503 it is down")
 	if node.opens != 2 || node.checks != 2 {
 		t.Errorf("150 requests took %d readings and %d checks, want 2 of each", node.opens, node.checks)

@@ -16,7 +16,7 @@ const (
 	// A controller keeps an account named default in every namespace, and that of
 	// kube-public is the least likely to have been given rights. See
 	// kubernetes/kubernetes, pkg/controller/serviceaccount/serviceaccounts_controller.go.
-	tokenPath = "/api/v1/namespaces/kube-public/serviceaccounts/default/token" //nolint:gosec // a URL's path
+	tokenPath = "/api/v1/namespaces/kube-public/serviceaccounts/default/token"
 	// probeAudience is nobody's, so the token opens nothing.
 	probeAudience = "k3spki-key-check"
 	// probeSeconds is the shortest life that the API server gives a token.

@@ -26,7 +26,7 @@ func (s *Syncer) checkHealth(ctx context.Context, machine Machine) error {
 	}
 	front := Listener{Address: serving.Front}
 	if _, err := front.shows(ctx, s.Host); err != nil {
-		return health.Failure{Reason: "the service does not listen", Cause: err}
+		return health.UnfitError{Reason: "the service does not listen", Cause: err}
 	}
 	if serving.Etcd != nil {
 		if err := s.checkMember(ctx, *serving.Etcd); err != nil {
@@ -42,18 +42,18 @@ func (s *Syncer) checkHealth(ctx context.Context, machine Machine) error {
 		err = api.Ready(ctx)
 	}
 	if err != nil {
-		return health.Failure{Reason: "the API server is not ready", Cause: err}
+		return health.UnfitError{Reason: "the API server is not ready", Cause: err}
 	}
 	return nil
 }
 
 func (s *Syncer) checkMember(ctx context.Context, member Member) error {
 	if !member.Joined {
-		return health.Failure{Reason: "this server has not joined etcd"}
+		return health.UnfitError{Reason: "this server has not joined etcd"}
 	}
 	pair, err := readPair(s.Host, member.Client)
 	if err != nil {
-		return health.Failure{Reason: "the etcd member cannot be asked", Cause: err}
+		return health.UnfitError{Reason: "the etcd member cannot be asked", Cause: err}
 	}
 	return health.EtcdVoter(ctx, member.Address, pki.Pool(certificatesIn(s.Host, member.CA)...), pair)
 }

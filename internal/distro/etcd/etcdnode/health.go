@@ -18,7 +18,7 @@ func (s Syncer) HealthCheck() (health.Check, error) {
 
 func (n Node) checkHealth(ctx context.Context) error {
 	if !n.Profile.Installed() {
-		return health.Failure{Reason: "k3spki install has not run on this host"}
+		return health.UnfitError{Reason: "k3spki install has not run on this host"}
 	}
 	if !slices.Contains(n.Pairs(), etcd.Member) {
 		return nil // a client serves nothing
