@@ -72,6 +72,8 @@ type puppet struct {
 	version string
 	// listed has the addresses of the cluster's servers.
 	listed []string
+	// anonymous is set if its API server has anonymous-auth=true.
+	anonymous bool
 	// busy, if set, is its answer to any password.
 	busy   int
 	leases map[string]json.RawMessage
@@ -187,6 +189,8 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case name == "cacerts":
 		fmt.Fprint(w, p.serverCA)
 	case name == "ping", name == "readyz":
+	case name == "api":
+		w.WriteHeader(p.strangerStatus())
 	case name == "nodes" && p.version != "" && !strings.Contains(r.URL.Query().Get("labelSelector"), "!"):
 		fmt.Fprintf(w, `{"items": [{"metadata": {"name": "puppet", "uid": "1", "labels": {"node-role.kubernetes.io/control-plane": "true"}},
 			"status": {"nodeInfo": {"kubeletVersion": %q}}}]}`, p.version)
@@ -211,6 +215,14 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// strangerStatus is the answer to a wrong password, and to a request to the API without credentials.
+func (p *puppet) strangerStatus() int {
+	if p.anonymous {
+		return http.StatusForbidden
+	}
+	return http.StatusUnauthorized
+}
+
 func (p *puppet) supervise(w http.ResponseWriter, r *http.Request, route string, body []byte) {
 	user, password, _ := r.BasicAuth()
 	needs := map[string]string{"client-ca.crt": "node", "apiservers": "node", "server-bootstrap": "server", "cert/cacerts": "server", "token": "server"}[route]
@@ -222,7 +234,7 @@ func (p *puppet) supervise(w http.ResponseWriter, r *http.Request, route string,
 	case p.busy != 0:
 		w.WriteHeader(p.busy)
 	case password == "" || password != p.passwords[user]:
-		w.WriteHeader(http.StatusUnauthorized)
+		w.WriteHeader(p.strangerStatus())
 	case user != needs:
 		w.WriteHeader(http.StatusForbidden)
 	case route == "client-ca.crt":

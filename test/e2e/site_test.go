@@ -260,10 +260,12 @@ func (s *site) accepts(n *cluster.Node, user, password string) bool {
 	s.t.Helper()
 	path := map[string]string{"server": "/token", "node": "/readyz"}[user]
 	err := n.Supervisor().WithPassword(user, password).Get(s.t.Context(), "/v1-"+s.distribution+path, nil)
-	if code := kube.Code(err); err != nil && code != http.StatusUnauthorized && code != http.StatusMethodNotAllowed {
+	code := kube.Code(err)
+	refused := code == http.StatusUnauthorized || code == http.StatusForbidden
+	if err != nil && !refused && code != http.StatusMethodNotAllowed {
 		s.t.Fatalf("asking %s: %v", n.Name, err)
 	}
-	return kube.Code(err) != http.StatusUnauthorized
+	return !refused
 }
 
 func (s *site) refuse(user, password string) {

@@ -132,11 +132,17 @@ func TestRKE2WithEverythingPending(t *testing.T) {
 }
 
 // The commonest cluster: k3s's own CAs, one token for all, SQLite, and no hook before its starts.
+// Its API takes anonymous requests, so a wrong password gets 403 and not 401.
 func TestAnImportedCluster(t *testing.T) {
 	t.Parallel()
 	const password = "the-one-password-for-all"
 	s := newSite(t, cluster.Options{Token: password}, directoryStore(t))
-	s.Up(1, 1, func(n *cluster.Node) { n.Configure(kube.Object{"cluster-init": nil}) })
+	s.Up(1, 1, func(n *cluster.Node) {
+		n.Configure(kube.Object{"cluster-init": nil})
+		if n.IsServer {
+			n.Configure(kube.Object{"kube-apiserver-arg": []string{"anonymous-auth=true"}})
+		}
+	})
 	server, agent := s.Nodes()[0], s.Nodes()[1]
 	old := s.Credentials()
 	s.run(server, 0, "import")

@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -25,8 +25,6 @@ type request struct {
 	password pki.Secret
 	// put is the body, if this is a PUT.
 	put any
-	// also has the statuses that count as success beside 2xx.
-	also []int
 }
 
 // statusError is an answer with a status that means failure.
@@ -36,6 +34,19 @@ type statusError struct {
 }
 
 func (e *statusError) Error() string { return e.text }
+
+// Is makes both 401 and 403 a refusal: see tryPassword for when a wrong password gets which.
+func (e *statusError) Is(target error) bool { return isRefusal(e.code) && target == ErrRefused }
+
+func isRefusal(code int) bool { return code == http.StatusUnauthorized || code == http.StatusForbidden }
+
+// statusOf returns the status of the answer that err is about, or 0.
+func statusOf(err error) int {
+	if answer, ok := errors.AsType[*statusError](err); ok {
+		return answer.code
+	}
+	return 0
+}
 
 func (c *Client) route(name string) string { return "/v1-" + c.program + "/" + name }
 
@@ -73,7 +84,7 @@ func (c *Client) call(ctx context.Context, r request) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading from %s: %w", c.URL, err)
 	}
-	if resp.StatusCode/100 == 2 || slices.Contains(r.also, resp.StatusCode) {
+	if resp.StatusCode/100 == 2 {
 		return body, nil
 	}
 	return nil, c.failure(r, resp.StatusCode, body)
@@ -102,8 +113,8 @@ func (c *Client) newRequest(ctx context.Context, r request) (*http.Request, erro
 
 // failure turns an answer that is no success into an error.
 func (c *Client) failure(r request, code int, body []byte) error {
-	if code == http.StatusUnauthorized {
-		return c.refused(r.user)
+	if isRefusal(code) {
+		return &statusError{code: code, text: fmt.Sprintf("%s, as user %q: %s", c.URL, r.user, ErrRefused)}
 	}
 	var status struct{ Message string }
 	_ = json.Unmarshal(body, &status) // the code will do
@@ -112,8 +123,4 @@ func (c *Client) failure(r request, code int, body []byte) error {
 		text += "; the reason is in that server's log, under this ID"
 	}
 	return &statusError{code: code, text: text}
-}
-
-func (c *Client) refused(user User) error {
-	return fmt.Errorf("%s, as user %q: %w", c.URL, user, ErrRefused)
 }

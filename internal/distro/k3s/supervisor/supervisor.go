@@ -114,34 +114,13 @@ func (c *Client) APIServers(ctx context.Context, agentPassword pki.Secret) ([]st
 	return addresses, err
 }
 
-// Accepted returns the first of candidates that the server accepts for user, or
-// fails with ErrRefused.
-func (c *Client) Accepted(ctx context.Context, user User, candidates []pki.Secret) (pki.Secret, error) {
-	probe := request{path: c.route("client-ca.crt"), user: user}
-	if user == Server {
-		// The route is the agents', so the right password is forbidden and a wrong
-		// one unauthorized. No harmless route of the servers' is in every release.
-		probe.also = []int{http.StatusForbidden}
-	}
-	for i, password := range candidates {
-		if password.IsZero() || slices.ContainsFunc(candidates[:i], password.Equal) {
-			continue
-		}
-		probe.password = password
-		if _, err := c.call(ctx, probe); !errors.Is(err, ErrRefused) {
-			return password, err
-		}
-	}
-	return pki.Secret{}, c.refused(user)
-}
-
 // Bootstrap returns the datastore's bootstrap data. Between a token rotation and
 // its own restart the server cannot read that, and silently answers from disk. See
 // serveBootstrap in k3s-io/k3s, pkg/cluster/bootstrap.go.
 func (c *Client) Bootstrap(ctx context.Context, password pki.Secret) (Files, Stamps, error) {
 	var data bootstrap
 	err := c.decode(ctx, request{path: c.route("server-bootstrap"), user: Server, password: password}, &data)
-	if answer, ok := errors.AsType[*statusError](err); ok && answer.code == http.StatusBadRequest {
+	if statusOf(err) == http.StatusBadRequest {
 		return nil, nil, ErrNoBootstrap
 	}
 	files, stamps := data.files()

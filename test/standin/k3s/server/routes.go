@@ -73,10 +73,18 @@ func (s *server) identify(r *http.Request) (kube.User, int) {
 	if cert := agent.VerifiedClient(r, s.ServerPath("tls/client-ca.crt")); cert != nil {
 		return kube.User{Username: cert.Subject.CommonName, Groups: cert.Subject.Organization}, http.StatusOK
 	}
-	if r.Header.Get("Authorization") != "" || len(r.TLS.PeerCertificates) > 0 {
+	sentSomething := r.Header.Get("Authorization") != "" || len(r.TLS.PeerCertificates) > 0
+	if sentSomething && !s.allowsAnonymous() {
 		return kube.User{}, http.StatusUnauthorized
 	}
 	return kube.User{}, http.StatusForbidden
+}
+
+// allowsAnonymous reports whether credentials that fail count as none. k3s passes
+// them on to kube-apiserver's authenticator, and RKE2 does not. See
+// waitForAPIServerHandlers in k3s-io/k3s, pkg/daemons/control/server.go.
+func (s *server) allowsAnonymous() bool {
+	return !s.IsRKE2() && slices.Contains(s.APIServerArgs, "anonymous-auth=true")
 }
 
 func (s *server) require(next http.Handler, roles ...string) http.HandlerFunc {
