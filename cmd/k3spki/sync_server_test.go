@@ -317,7 +317,7 @@ func TestEachLeafOfACompanyCAIsRenewedWithNoSharedFileTouched(t *testing.T) {
 				t.Errorf("%s was touched", name)
 			}
 		}
-		if slices.Contains(saw, "./cred/passwd") || !slices.Contains(saw, "./tls/dynamic-cert-regenerate") {
+		if !slices.Contains(saw, "./cred/passwd") || !slices.Contains(saw, "./tls/dynamic-cert-regenerate") {
 			t.Errorf("the restart saw %v", saw)
 		}
 	}

@@ -43,6 +43,8 @@ func (c Config) serverLeaves() []distro.Leaf {
 		CA:      c.CA(identity.PurposeServer),
 		Address: c.SupervisorAddress(),
 		Cached:  true,
+		// k3os's release has no ListenerTrigger, and renews this by itself near its end.
+		Watched: c.Distribution == identity.K3os,
 	}
 	apiServer := c.signedAtStart("serving-kube-apiserver", identity.PurposeServer)
 	if c.Distribution == identity.RKE2 && !c.Is("disable-apiserver") {

@@ -24,8 +24,8 @@ type Effects interface {
 	ReplaceFiles(Replacement) error
 	// Submit makes the datastore hold the round's To.
 	Submit(context.Context, Round) error
-	// PrepareRestart makes the next start replace the given leaves, and take the
-	// datastore's passwords whatever the disk holds.
+	// PrepareRestart makes the next start replace the given leaves. While tokens
+	// change, it also makes it take the datastore's passwords whatever the disk holds.
 	PrepareRestart(leaves []string) error
 	Restart(context.Context) error
 }

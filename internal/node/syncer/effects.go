@@ -82,7 +82,10 @@ func (s *step) PrepareRestart(renew []string) error {
 			return err
 		}
 	}
-	aside := slices.Clone(s.facts.Aside)
+	var aside []string
+	if !s.findings.NothingAside {
+		aside = slices.Clone(s.facts.Aside)
+	}
 	for _, leaf := range s.inventory.Leaves {
 		if len(renew) > 0 && !leaf.Watched {
 			aside = append(aside, leaf.Remove...)

@@ -42,7 +42,7 @@ type Facts struct {
 	EmbeddedCAs []leaves.Authority
 	// Backdate is how long before its issue a leaf's life is said to start.
 	Backdate time.Duration
-	// Aside has files to set aside before every restart.
+	// Aside has files to set aside before a restart, unless [Findings] says NothingAside.
 	Aside []string
 	// APIs has the URLs of API servers to try, the node's own first.
 	APIs   []string
@@ -75,6 +75,8 @@ type Findings struct {
 	RestartBlocker string
 	// Problems are what the operator must see to, although they stop no step.
 	Problems []error
+	// NothingAside is set if the next restart must leave the files in Facts.Aside in place.
+	NothingAside bool
 	// Items describes the node's identity, for status.
 	Items []report.Item
 

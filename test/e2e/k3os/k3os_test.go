@@ -1,5 +1,5 @@
 // Package k3os runs the provider and the node program against the stand-in for
-// k3s, acting as the release that k3os pins.
+// k3s, acting as the last release that k3os shipped.
 package k3os
 
 import (
@@ -36,7 +36,8 @@ func TestK3os(t *testing.T) {
 	w.Write(fmt.Sprintf(config, 1))
 	w.Apply()
 
-	c := cluster.New(t, cluster.Options{Env: []string{"STANDIN_VERSION=v1.23.3+k3s1", "STANDIN_LEAF_LIFETIME=20m"}})
+	// This release renews its listener only inside the window, which the renewal below must reach.
+	c := cluster.New(t, cluster.Options{Env: []string{"STANDIN_VERSION=v1.22.2+k3s2", "STANDIN_LEAF_LIFETIME=20m", "STANDIN_RENEWAL_WINDOW=19m"}})
 	c.Up(1, 1, func(n *cluster.Node) {
 		n.PreStart, n.ServiceEnv = []string{program, "install", "--root", n.Root, "--role", "server"}, env
 		if !n.IsServer {
@@ -79,6 +80,7 @@ func TestK3os(t *testing.T) {
 
 	t.Log("leaves are renewed all the same")
 	before := pkitest.Must(server.Supervisor().Served(t.Context()))[0]
+	passwd := pkitest.Must(os.Stat(server.DataPath("server/cred/passwd")))
 	sync := rig.Start(t, k3spki("sync", "--watch", "--interval=2s", "--renew-between=5,6"))
 	rig.Eventually(t, "a new certificate", func() error {
 		chain, err := server.Supervisor().Served(t.Context())
@@ -93,4 +95,7 @@ func TestK3os(t *testing.T) {
 		}
 		return nil
 	})
+	if now := pkitest.Must(os.Stat(server.DataPath("server/cred/passwd"))); !now.ModTime().Equal(passwd.ModTime()) {
+		t.Error("cred/passwd was made anew, as this release does not restore it")
+	}
 }

@@ -64,9 +64,6 @@ func (m *Machine) withServerFacts(facts syncer.Facts) syncer.Facts {
 		Certificate: config.TLS("client-admin.crt"),
 		Key:         config.TLS("client-admin.key"),
 	}
-	// A passwd that k3s rewrote from its configuration stops the next start. A
-	// missing one is taken from the datastore. See isNewerFile in k3s-io/k3s,
-	// pkg/cluster/bootstrap.go.
 	facts.Aside = []string{config.Server(supervisor.Passwd)}
 	return facts
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
@@ -24,7 +25,7 @@ func (o *serverObservation) restartBlocker(answers serverAnswers) string {
 		}
 		saved := answers.datastore[name]
 		differs := !saved.IsZero() && !saved.Equal(o.disk[name])
-		stopsStart := differs && answers.stamps.Newer(name, info.ModTime())
+		stopsStart := differs && supervisor.Newer(info.ModTime(), answers.stamps[name])
 		notInUse := answers.datastore == nil && o.startedWithAnother(name, answers)
 		writtenSinceStart := info.ModTime().After(started.ModTime())
 		switch {

@@ -68,6 +68,7 @@ func (o *serverObservation) observe(ctx context.Context, kubeletVersion string) 
 		}
 	}
 	o.password = answers.Server
+	findings.NothingAside = !o.setsPasswdAside(answers)
 	findings.RestartBlocker = o.restartBlocker(answers)
 	if o.stored == nil {
 		return findings, nil

@@ -54,10 +54,9 @@ func (m *Machine) planStart(ctx context.Context, stored records.Records, tokens 
 		return plan, nil
 	}
 
-	// The second file must stay: were cred left empty, k3s would make new CAs. See
-	// certDirsExist in k3s-io/k3s, pkg/cluster/bootstrap.go.
 	passwd := m.config.Server(supervisor.Passwd)
-	if m.host.Exists(passwd) && m.host.Exists(m.config.Server(supervisor.IPSecKey)) {
+	passwdMayDiffer := wasReset || inRound(journal) || hasNewTokens(stored) || m.passwdWasRewritten()
+	if passwdMayDiffer && m.host.Exists(passwd) && m.canSparePasswd(tokens.Own) {
 		plan.remove = []string{passwd}
 	}
 	if wasReset {
@@ -87,9 +86,15 @@ func (m *Machine) mayHaveRotated(journal state.Journal, stored records.Records) 
 	if storeAway || inRound(journal) {
 		return true
 	}
-	newTokens := stored.ServerToken.Generation > 1 || stored.AgentToken.Generation > 1 || stored.AgentToken.Pending
-	newCAs := stored.Trust.Generation > 1
-	return newTokens || newCAs
+	return hasNewTokens(stored) || stored.Trust.Generation > 1
+}
+
+// hasNewTokens reports whether the store has other passwords than the cluster began with.
+func hasNewTokens(stored records.Records) bool {
+	if stored.ServerToken == nil {
+		return false
+	}
+	return stored.ServerToken.Generation > 1 || stored.AgentToken.Generation > 1 || stored.AgentToken.Pending
 }
 
 // chooseStartToken gives plan the password and the CA hash that the cluster most likely has now.

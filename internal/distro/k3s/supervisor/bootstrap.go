@@ -66,9 +66,10 @@ type bootstrapFile struct {
 // Stamps has the time that the datastore keeps with each file.
 type Stamps map[string]time.Time
 
-// Newer reports whether a differing file that was written at the given time stops a
-// start. See isNewerFile in k3s-io/k3s, pkg/cluster/bootstrap.go.
-func (s Stamps) Newer(path string, written time.Time) bool { return written.Unix()-s[path].Unix() >= 3 }
+// Newer reports whether a file on disk is so much newer than the datastore's that
+// it stops a start if the two differ. See isNewerFile in k3s-io/k3s,
+// pkg/cluster/bootstrap.go.
+func Newer(written, saved time.Time) bool { return written.Unix()-saved.Unix() >= 3 }
 
 func (b bootstrap) files() (Files, Stamps) {
 	files := Files{}

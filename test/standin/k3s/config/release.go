@@ -19,6 +19,7 @@ var anchors = map[int]struct {
 	patch int
 	month Release
 }{
+	22: {4, month(2021, time.November)},
 	23: {17, month(2023, time.February)},
 	24: {11, month(2023, time.February)},
 	25: {7, month(2023, time.February)},
@@ -36,14 +37,21 @@ var anchors = map[int]struct {
 // ParseRelease dates a version such as v1.31.1+k3s1.
 func ParseRelease(version string) (Release, error) {
 	var minor, patch int
-	if _, err := fmt.Sscanf(version, "v1.%d.%d", &minor, &patch); err != nil || minor < 23 {
-		return 0, fmt.Errorf("STANDIN_VERSION %q is not v1.23.0 or a later version", version)
+	if _, err := fmt.Sscanf(version, "v1.%d.%d", &minor, &patch); err != nil || minor < 22 {
+		return 0, fmt.Errorf("STANDIN_VERSION %q is not v1.22.0 or a later version", version)
 	}
 	if anchor, ok := anchors[minor]; ok {
 		return anchor.month + Release(patch-anchor.patch), nil
 	}
 	return month(2026, time.January), nil
 }
+
+// ComparesAtStart reports whether every start checks the disk against the
+// datastore. Before, a stamp file skips that, and a missing file is made anew.
+func (r Release) ComparesAtStart() bool { return r >= month(2021, time.November) }
+
+// HasListenerTrigger reports whether tls/dynamic-cert-regenerate does anything.
+func (r Release) HasListenerTrigger() bool { return r >= month(2021, time.December) }
 
 // RotatesCA reports whether "certificate rotate-ca" exists.
 func (r Release) RotatesCA() bool { return r >= month(2023, time.February) }

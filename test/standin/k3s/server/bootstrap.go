@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log"
@@ -32,6 +33,11 @@ func (s *server) fetchBootstrap(ctx context.Context) error {
 	}
 	var stored bootstrap.Data
 	switch {
+	case !s.ComparesAtStart() && kube.Exists(s.stamp()):
+		log.Print("Cluster bootstrap already complete")
+		if !s.embedded() {
+			err = s.connectDatastore(ctx)
+		}
 	case !s.embedded():
 		stored, err = s.fromDatastore(ctx)
 	case s.isMember():
@@ -45,6 +51,13 @@ func (s *server) fetchBootstrap(ctx context.Context) error {
 		return err
 	}
 	return bootstrap.Reconcile(s.ServerPath(""), stored)
+}
+
+// stamp is the file with which old releases note that they have the bootstrap data.
+// See shouldBootstrapLoad in k3s-io/k3s, pkg/cluster/bootstrap.go.
+func (s *server) stamp() string {
+	sum := sha256.Sum256([]byte(s.Token))
+	return s.ServerPath(fmt.Sprintf("db/joined-%x", sum[:6]))
 }
 
 func (s *server) fromDatastore(ctx context.Context) (bootstrap.Data, error) {

@@ -85,6 +85,9 @@ func (s *server) start(ctx context.Context) error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
+	if !s.HasListenerTrigger() {
+		_ = os.Remove(s.ServerPath("tls/" + listener.TriggerFile)) // so that it has no effect
+	}
 	certificate, err := listener.Open(s.tree())
 	if err != nil {
 		return err
@@ -101,6 +104,11 @@ func (s *server) start(ctx context.Context) error {
 	wasReset := os.Remove(s.ServerPath(resetFlag)) == nil
 	if err := s.startDatastore(ctx); err != nil {
 		return err
+	}
+	if !s.ComparesAtStart() {
+		if err := kube.WriteFile(s.stamp(), nil, 0o600); err != nil {
+			return err
+		}
 	}
 	if err := s.startAPIServer(ctx); err != nil {
 		return err
