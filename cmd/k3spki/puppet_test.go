@@ -35,6 +35,7 @@ var bootstrapPaths = map[string]string{
 	"ETCDServerCA": "tls/etcd/server-ca.crt", "ETCDServerCAKey": "tls/etcd/server-ca.key",
 	"ETCDPeerCA": "tls/etcd/peer-ca.crt", "ETCDPeerCAKey": "tls/etcd/peer-ca.key",
 	"ServiceKey": "tls/service.key", "PasswdFile": "cred/passwd", "IPSECKey": "cred/ipsec.psk", "EncryptionConfig": "cred/encryption-config.json",
+	"EncryptionHash": "cred/encryption-state.json",
 }
 
 // serverLeaves has the CA of each leaf that every server makes.
@@ -70,6 +71,8 @@ type puppet struct {
 	stamps map[string]time.Time
 	// version is its kubelet's. Without one it has no Node.
 	version string
+	// stage is that of secrets-encrypt, as its Node gives it.
+	stage string
 	// listed has the addresses of the cluster's servers.
 	listed []string
 	// anonymous is set if its API server has anonymous-auth=true.
@@ -192,8 +195,9 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case name == "api":
 		w.WriteHeader(p.strangerStatus())
 	case name == "nodes" && p.version != "" && !strings.Contains(r.URL.Query().Get("labelSelector"), "!"):
-		fmt.Fprintf(w, `{"items": [{"metadata": {"name": "puppet", "uid": "1", "labels": {"node-role.kubernetes.io/control-plane": "true"}},
-			"status": {"nodeInfo": {"kubeletVersion": %q}}}]}`, p.version)
+		fmt.Fprintf(w, `{"items": [{"metadata": {"name": "puppet", "uid": "1", "labels": {"node-role.kubernetes.io/control-plane": "true"},
+			"annotations": {"k3s.io/encryption-config-hash": "%s-0"}},
+			"status": {"nodeInfo": {"kubeletVersion": %q}}}]}`, p.stage, p.version)
 	case name == "nodes", r.Method == http.MethodPatch:
 		fmt.Fprint(w, "{}")
 	case r.Method != http.MethodGet:

@@ -45,6 +45,8 @@ type Servers struct {
 	// Registered is set if this server has a Node, and Version is its kubelet's.
 	Registered bool
 	Version    string
+	// NodeAnnotations has those of each server's Node by its name, this server's included.
+	NodeAnnotations map[string]map[string]string
 	// Present is the number of servers that hold a Lease with the PresencePrefix, if those were read.
 	Present int
 	// Newer is set if a peer has reported in a format that this release does not read.
@@ -70,8 +72,10 @@ func (c Client) ReadServers(ctx context.Context, self Self, now time.Time) (Serv
 		ownUID:     own.node.Metadata.UID,
 		ownLease:   own.lease,
 	}
+	servers.NodeAnnotations = map[string]map[string]string{}
 	var others []server
 	for _, name := range slices.Sorted(maps.Keys(known)) {
+		servers.NodeAnnotations[name] = known[name].node.Metadata.Annotations
 		if name != self.Name && known[name].inCluster(now) {
 			others = append(others, known[name])
 		}

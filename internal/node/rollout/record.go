@@ -143,6 +143,9 @@ type Report struct {
 	// can only start if a peer accepts its token. See shouldBootstrapLoad in
 	// k3s-io/k3s, pkg/cluster/bootstrap.go.
 	Follower bool `json:"follower,omitempty"`
+	// UnsavedEncryption is set while the server may have secrets-encryption keys
+	// that the datastore lacks. No server restarts or submits meanwhile.
+	UnsavedEncryption bool `json:"unsaved_encryption,omitempty"`
 	// Holds is what a server with [Files] runs, and Serials what it has read.
 	Holds   Digests `json:"holds,omitzero"`
 	Serials Serials `json:"serials,omitzero"`

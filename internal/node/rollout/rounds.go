@@ -114,15 +114,16 @@ func (s roundServer) shareFailure(r Round, decision Decision) Decision {
 // ownReport is what a Ready server publishes.
 func (s roundServer) ownReport() *Report {
 	if s.Desired == nil {
-		return &Report{Follower: s.Follower, Problem: "it has no store, or cannot read it"}
+		return &Report{Follower: s.Follower, UnsavedEncryption: s.UnsavedEncryption, Problem: "it has no store, or cannot read it"}
 	}
 	report := Report{
-		Running:     s.Running,
-		OtherDigest: s.OtherDigest,
-		Trust:       s.publishedTrust(s.Trust),
-		Prepared:    s.Memory.Round,
-		Problem:     s.problem,
-		Follower:    s.Follower,
+		Running:           s.Running,
+		OtherDigest:       s.OtherDigest,
+		Trust:             s.publishedTrust(s.Trust),
+		Prepared:          s.Memory.Round,
+		Problem:           s.problem,
+		Follower:          s.Follower,
+		UnsavedEncryption: s.UnsavedEncryption,
 	}
 	if r := s.record.Round; r != nil && s.hasFinished(*r) {
 		report.Moved = r.ID

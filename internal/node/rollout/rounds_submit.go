@@ -38,6 +38,10 @@ func (s roundServer) submit(r Round) Decision {
 		reason := "the server took the new token only in part (" + s.Memory.LastFailure.Reason + ")"
 		return s.restartInTurn(causeResolveToken(r), reason, tokens)
 	}
+	if s.RestartBlocker != "" {
+		// The call would save this server's disk, and the restarts that follow could not happen.
+		return attention("cannot %s: %s", r.Summary, s.RestartBlocker)
+	}
 	r.Submissions++
 	return Decision{Verdict: Act, Reason: r.Summary + " in the datastore", Lock: s.takeLock(s.record.withRound(r)), Submit: &r}
 }

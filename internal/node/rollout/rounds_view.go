@@ -10,10 +10,11 @@ type Rounds struct {
 	Disk State
 	// CAHash is the K10 hash of the CA on disk.
 	CAHash string
-	// OtherDigest, Trust and Follower are as in Report.
-	OtherDigest string
-	Trust       string
-	Follower    bool
+	// OtherDigest, Trust, Follower and UnsavedEncryption are as in Report.
+	OtherDigest       string
+	Trust             string
+	Follower          bool
+	UnsavedEncryption bool
 	// Configured is what the token files hold. It is zero if there are none.
 	Configured TokenFiles
 	// Datastore is nil unless the server can be asked what that holds.

@@ -3,6 +3,7 @@ package syncer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -205,6 +206,10 @@ func (s *step) observeDistribution(ctx context.Context) error {
 	s.view.Agent = s.findings.Agent
 	s.view.Files = s.findings.Files
 	s.view.RestartBlocker = cmp.Or(s.view.RestartBlocker, s.findings.RestartBlocker)
+	if s.findings.RestartBlocker != "" {
+		// A reboot would not wait, so this needs the operator even when no restart is due.
+		s.problems = append(s.problems, errors.New(s.findings.RestartBlocker))
+	}
 	if s.findings.UnhealthyReason != "" {
 		s.markUnready(s.findings.UnhealthyReason)
 	}

@@ -73,7 +73,7 @@ func (m *Machine) Observe(ctx context.Context, known syncer.Known) (syncer.Findi
 	var err error
 	if m.isServer() {
 		server := &serverObservation{observation: observed}
-		findings, err = server.observe(ctx, known.Servers.Version)
+		findings, err = server.observe(ctx, known.Servers)
 	} else {
 		findings, err = observed.observeAgent(ctx)
 	}

@@ -3,39 +3,53 @@ package k3snode
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// restartBlocker says why this server would not start again, or returns "". See
+// changedFileBlocker says which file would stop this server's next start, or
+// returns "". The encryption files need other advice, and are left out. See
 // ReconcileBootstrapData in k3s-io/k3s, pkg/cluster/bootstrap.go.
-func (o *serverObservation) restartBlocker(answers serverAnswers) string {
-	started, err := o.host.Stat(o.config.StartMark(o.host.Disk, true))
-	if err != nil || o.view.Health == rollout.Down {
+func (o *serverObservation) changedFileBlocker(answers serverAnswers) string {
+	hasStarted := o.host.Exists(o.config.StartMark(o.host.Disk, true))
+	if !hasStarted || o.view.Health == rollout.Down {
 		return ""
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.disk)) {
-		file := o.config.Server(name)
-		info, err := o.host.Stat(file)
-		if err != nil || !strings.HasPrefix(name, "tls/") {
+		isEncryption := name == supervisor.EncryptionConfig || name == supervisor.EncryptionState
+		setAside := name == supervisor.Passwd && o.setsPasswdAside(answers)
+		if isEncryption || setAside {
 			continue
 		}
-		saved := answers.datastore[name]
-		differs := !saved.IsZero() && !saved.Equal(o.disk[name])
-		stopsStart := differs && supervisor.Newer(info.ModTime(), answers.stamps[name])
+		file := o.config.Server(name)
+		stopsStart := o.stopsStart(name, answers)
 		notInUse := answers.datastore == nil && o.startedWithAnother(name, answers)
-		writtenSinceStart := info.ModTime().After(started.ModTime())
 		switch {
-		case writtenSinceStart && (stopsStart || notInUse):
+		case o.writtenSinceStart(name) && (stopsStart || notInUse):
 			return file + " was replaced under the running server, which would then not start again; put the old file back, as only a rotation changes it"
 		case stopsStart:
 			return file + " is newer than the one in the datastore, so the server would not start again; stop it, delete each file that it names as newer, and start it"
 		}
 	}
 	return ""
+}
+
+// stopsStart reports whether a file is known to differ from the datastore's, and to be newer.
+func (o *serverObservation) stopsStart(name string, answers serverAnswers) bool {
+	saved := answers.datastore[name]
+	if saved.IsZero() || saved.Equal(o.disk[name]) {
+		return false
+	}
+	info, err := o.host.Stat(o.config.Server(name))
+	return err == nil && supervisor.Newer(info.ModTime(), answers.stamps[name])
+}
+
+func (o *serverObservation) writtenSinceStart(name string) bool {
+	started, startErr := o.host.Stat(o.config.StartMark(o.host.Disk, true))
+	file, fileErr := o.host.Stat(o.config.Server(name))
+	return startErr == nil && fileErr == nil && file.ModTime().After(started.ModTime())
 }
 
 // startedWithAnother reports whether the last start used another file than the

@@ -9,6 +9,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
@@ -29,8 +30,8 @@ type serverObservation struct {
 }
 
 // observe compares the server's disk, its process and its datastore with the
-// store. kubeletVersion is "" if it is not known.
-func (o *serverObservation) observe(ctx context.Context, kubeletVersion string) (syncer.Findings, error) {
+// store.
+func (o *serverObservation) observe(ctx context.Context, servers kube.Servers) (syncer.Findings, error) {
 	var err error
 	o.disk, err = o.readBootstrap()
 	if err != nil {
@@ -69,7 +70,10 @@ func (o *serverObservation) observe(ctx context.Context, kubeletVersion string) 
 	}
 	o.password = answers.Server
 	findings.NothingAside = !o.setsPasswdAside(answers)
-	findings.RestartBlocker = o.restartBlocker(answers)
+	unsaved := o.unsavedEncryption(answers)
+	rounds.UnsavedEncryption = unsaved != ""
+	changedFile := o.changedFileBlocker(answers)
+	findings.RestartBlocker = cmp.Or(unsaved, o.reencryptionBlocker(servers), changedFile)
 	if o.stored == nil {
 		return findings, nil
 	}
@@ -80,11 +84,11 @@ func (o *serverObservation) observe(ctx context.Context, kubeletVersion string) 
 	rounds.Desired = o.desired(rounds.Running, onDisk)
 	if rounds.Desired.OtherCluster != "" {
 		// A file that was swapped by hand is not what the cluster runs, and must not be imported.
-		rounds.Desired.OtherCluster = cmp.Or(findings.RestartBlocker, rounds.Desired.OtherCluster)
+		rounds.Desired.OtherCluster = cmp.Or(unsaved, changedFile, rounds.Desired.OtherCluster)
 	}
 	if o.view.Health == rollout.Ready && o.mayNeedRound(rounds) {
 		embeddedEtcd := answers.datastore != nil
-		rounds.Desired.RoundBlockers = o.roundBlockers(ctx, kubeletVersion, embeddedEtcd)
+		rounds.Desired.RoundBlockers = o.roundBlockers(ctx, servers.Version, embeddedEtcd)
 	}
 	findings.Items = o.items(rounds, answers)
 	return findings, nil
