@@ -129,10 +129,12 @@ func (n *Node) Run(args ...string) rig.Result {
 	return rig.Run(n.cluster.t, rig.Command{Path: n.Binary(), Args: args, Env: n.Env()})
 }
 
-// Reset has a stopped server restore a snapshot, with the service's arguments.
-func (n *Node) Reset(snapshot string) rig.Result {
+// Reset has a stopped server restore a snapshot, with the service's arguments
+// and any further variables.
+func (n *Node) Reset(snapshot string, env ...string) rig.Result {
 	n.cluster.t.Helper()
-	return n.Run(slices.Concat(n.cluster.distro.arguments(n), n.Args, []string{"--cluster-reset", "--cluster-reset-restore-path", snapshot})...)
+	args := slices.Concat(n.cluster.distro.arguments(n), n.Args, []string{"--cluster-reset", "--cluster-reset-restore-path", snapshot})
+	return rig.Run(n.cluster.t, rig.Command{Path: n.Binary(), Args: args, Env: n.Env(env...)})
 }
 
 // Log returns the output of all the service's runs and of its PreStart.

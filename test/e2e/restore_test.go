@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/k3spki/terraform-provider-k3spki/test/cluster"
@@ -71,6 +72,8 @@ func TestAnOldSnapshotIsRestoredAndWalkedForward(t *testing.T) {
 	s.env = append(s.env, "K3SPKI_SHARED_STORE=true")
 	s.gate(rescuer, "--join", s.JoinURL, "--elect-founder")
 	s.run(rescuer, 1, "install --role server --elect-founder --timeout 1s --join "+s.JoinURL, "no server answers", "restore an etcd snapshot")
+	s.run(rescuer, 0, "install --role server --token-generation 1", "K3S_TOKEN")
+	tf.Says(t, rescuer.Reset("/root/snapshot").String(), "please pass --token")
 	s.restore(rescuer, snapshot, old)
 	agent.Restart()
 	s.watch(rescuer)
@@ -112,7 +115,11 @@ func (s *site) reset(n *cluster.Node, snapshot []byte, code int) string {
 	if err := kube.WriteFile(path, snapshot, 0o600); err != nil {
 		s.t.Fatal(err)
 	}
-	result := n.Reset(path)
+	token, err := os.ReadFile(n.Path("/etc/rancher/k3s/k3spki/token"))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	result := n.Reset(path, "K3S_TOKEN="+strings.TrimSpace(string(token)))
 	if result.Code != code {
 		s.t.Fatalf("resetting %s: want exit status %d\n%s", n.Name, code, result)
 	}

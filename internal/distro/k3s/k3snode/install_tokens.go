@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -21,6 +22,11 @@ func (i installer) chooseTokens(ctx context.Context, config k3s.Config, stored r
 	}
 	if !i.IsServer() {
 		return Tokens{}, errors.New("--token-generation picks a server password, which an agent never gets; leave it out")
+	}
+	if !i.Host.Exists(config.Server("token")) {
+		// See run in k3s-io/k3s, pkg/cli/server/server.go.
+		i.Log.Info("on a new server, --cluster-reset does not count a token file as a token; also set this variable to the file's content",
+			"variable", strings.ToUpper(config.Program())+"_TOKEN", "file", config.TokenFile())
 	}
 	// With no hash in it, the token suits whichever CAs the snapshot brings back.
 	tokens.Own, err = stored.ServerToken.At(i.TokenGeneration)

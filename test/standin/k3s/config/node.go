@@ -24,7 +24,9 @@ type Node struct {
 	Program
 	IsServer bool
 
-	Data, JoinURL, Token  string
+	Data, JoinURL, Token string
+	// HasPlainToken is set if the token was given itself, and not only as a file.
+	HasPlainToken         bool
 	NodeName, NodeIP      string
 	BindAddress           string
 	listensEverywhere     bool
@@ -160,6 +162,7 @@ func (n *Node) complete(ctx context.Context) error {
 	n.BindAddress = cmp.Or(n.BindAddress, n.NodeIP, machine.OwnAddress())
 	n.NodeIP = cmp.Or(n.NodeIP, n.BindAddress)
 	n.SupervisorPort = cmp.Or(n.SupervisorPort, n.APIPort)
+	n.HasPlainToken = n.Token != ""
 	return errors.Join(
 		machine.RequireLoopback(n.BindAddress),
 		readToken(ctx, n.Root.Path(n.tokenFile), &n.Token),

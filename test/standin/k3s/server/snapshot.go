@@ -42,6 +42,11 @@ func (s *server) restore(ctx context.Context) error {
 	if s.JoinURL != "" {
 		return errors.New("cannot perform cluster-reset while server URL is set - remove server from configuration before resetting")
 	}
+	// token-file does not count here, although its token is the one that is used.
+	// See run in k3s-io/k3s, pkg/cli/server/server.go.
+	if saved := s.ServerPath("token"); !s.HasPlainToken && !kube.Exists(saved) {
+		return fmt.Errorf("%s does not exist, please pass --token to complete the restoration", saved)
+	}
 	var keys snapshot
 	data, err := os.ReadFile(s.RestorePath)
 	if err == nil {
