@@ -73,6 +73,10 @@ type puppet struct {
 	version string
 	// stage is that of secrets-encrypt, as its Node gives it.
 	stage string
+	// otherNodes is JSON that goes after its own Node in a list.
+	otherNodes string
+	// starting is set while its supervisor is up and its API is not.
+	starting bool
 	// listed has the addresses of the cluster's servers.
 	listed []string
 	// anonymous is set if its API server has anonymous-auth=true.
@@ -191,13 +195,15 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch name := path.Base(r.URL.Path); {
 	case name == "cacerts":
 		fmt.Fprint(w, p.serverCA)
+	case p.starting && name != "ping":
+		w.WriteHeader(http.StatusServiceUnavailable)
 	case name == "ping", name == "readyz":
 	case name == "api":
 		w.WriteHeader(p.strangerStatus())
 	case name == "nodes" && p.version != "" && !strings.Contains(r.URL.Query().Get("labelSelector"), "!"):
 		fmt.Fprintf(w, `{"items": [{"metadata": {"name": "puppet", "uid": "1", "labels": {"node-role.kubernetes.io/control-plane": "true"},
 			"annotations": {"k3s.io/encryption-config-hash": "%s-0"}},
-			"status": {"nodeInfo": {"kubeletVersion": %q}}}]}`, p.stage, p.version)
+			"status": {"nodeInfo": {"kubeletVersion": %q}}}%s]}`, p.stage, p.version, p.otherNodes)
 	case name == "nodes", r.Method == http.MethodPatch:
 		fmt.Fprint(w, "{}")
 	case r.Method != http.MethodGet:
@@ -229,7 +235,7 @@ func (p *puppet) strangerStatus() int {
 
 func (p *puppet) supervise(w http.ResponseWriter, r *http.Request, route string, body []byte) {
 	user, password, _ := r.BasicAuth()
-	needs := map[string]string{"client-ca.crt": "node", "apiservers": "node", "server-bootstrap": "server", "cert/cacerts": "server", "token": "server"}[route]
+	needs := map[string]string{"client-ca.crt": "node", "readyz": "node", "apiservers": "node", "server-bootstrap": "server", "cert/cacerts": "server", "token": "server"}[route]
 	switch p.credentials++; {
 	case needs == "":
 		p.site.t.Errorf("%s was called, which may issue a certificate and register a node's password", route)
@@ -241,6 +247,9 @@ func (p *puppet) supervise(w http.ResponseWriter, r *http.Request, route string,
 		w.WriteHeader(p.strangerStatus())
 	case user != needs:
 		w.WriteHeader(http.StatusForbidden)
+	case route == "readyz" && p.starting:
+		w.WriteHeader(http.StatusServiceUnavailable)
+	case route == "readyz":
 	case route == "client-ca.crt":
 		fmt.Fprint(w, p.clientCA)
 	case route == "apiservers":

@@ -133,10 +133,11 @@ func TestRKE2WithEverythingPending(t *testing.T) {
 
 // The commonest cluster: k3s's own CAs, one token for all, SQLite, and no hook before its starts.
 // Its API takes anonymous requests, so a wrong password gets 403 and not 401.
+// Its supervisor answers before the API is up, as k3s's does.
 func TestAnImportedCluster(t *testing.T) {
 	t.Parallel()
 	const password = "the-one-password-for-all"
-	s := newSite(t, cluster.Options{Token: password}, directoryStore(t))
+	s := newSite(t, cluster.Options{Token: password, Env: []string{"STANDIN_EARLY_LISTEN=true"}}, directoryStore(t))
 	s.Up(1, 1, func(n *cluster.Node) {
 		n.Configure(kube.Object{"cluster-init": nil})
 		if n.IsServer {

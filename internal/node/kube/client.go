@@ -103,13 +103,20 @@ func (c Client) At(url string) Client {
 	return c
 }
 
+// ErrNotReady means that an API server has itself answered that it is not ready.
+var ErrNotReady = errors.New("it is not ready")
+
 // Ready succeeds if the API server is ready, which includes its datastore.
 func (c Client) Ready(ctx context.Context) error {
 	err := c.call(ctx, http.MethodGet, "/readyz", nil, nil, nil)
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return fmt.Errorf("%s/readyz answers %d", c.URL, status.ErrStatus.Code)
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case !answered:
+		return err
+	case status.ErrStatus.Code >= http.StatusInternalServerError:
+		return fmt.Errorf("%s/readyz answers %d: %w", c.URL, status.ErrStatus.Code, ErrNotReady)
 	}
-	return err
+	return fmt.Errorf("%s/readyz answers %d", c.URL, status.ErrStatus.Code)
 }
 
 // Get decodes the JSON at path.

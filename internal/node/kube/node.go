@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"net"
 	"slices"
 
@@ -44,12 +45,27 @@ func (n node) runsAPIServer() bool {
 	return labelled
 }
 
-// api returns the URL of the API server at the Node's address, or "".
-func (n node) api(port string) string {
+// internalIP returns the Node's address, or "".
+func (n node) internalIP() string {
 	for _, address := range n.Status.Addresses {
 		if address.Type == "InternalIP" {
-			return "https://" + net.JoinHostPort(address.Address, port)
+			return address.Address
 		}
 	}
 	return ""
+}
+
+// api returns the URL of the API server at the Node's address, or "".
+func (n node) api(port string) string {
+	if n.internalIP() == "" {
+		return ""
+	}
+	return "https://" + net.JoinHostPort(n.internalIP(), port)
+}
+
+// etcdHost returns the address of the Node's etcd member. See NodeAddressAnnotation
+// in k3s-io/k3s, pkg/etcd/etcd.go.
+func (n node) etcdHost() string {
+	annotations := n.Metadata.Annotations
+	return cmp.Or(annotations["etcd.k3s.cattle.io/node-address"], annotations["etcd.rke2.cattle.io/node-address"], n.internalIP())
 }

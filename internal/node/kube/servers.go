@@ -25,6 +25,9 @@ type Self struct {
 	API, Port string
 	// Supervisor takes the place of API for a server with neither that nor a Node.
 	Supervisor string
+	// CheckMember, if set, fails unless the etcd member on a host is healthy. It is
+	// called for each peer that has no API server.
+	CheckMember func(ctx context.Context, host string) error
 	// Nodes is set if the distribution's servers are known by their Nodes.
 	Nodes bool
 	// PresencePrefix starts the names of Leases that the distribution's servers
@@ -196,7 +199,20 @@ func (c Client) unhealthyReason(ctx context.Context, self Self, peer server) str
 	case peer.node.exists() && !peer.node.ready():
 		return "its Node is not Ready"
 	case url == "" && self.Nodes && !peer.node.exists():
-		return c.pingSupervisor(ctx, peer.published()[supervisorAnnotation])
+		return c.checkSupervisor(ctx, self, peer.published()[supervisorAnnotation])
+	case url == "" && peer.node.exists():
+		return self.memberProblem(ctx, peer.node.etcdHost())
+	}
+	return ""
+}
+
+// memberProblem says why the etcd member on host is unhealthy, or returns "".
+func (s Self) memberProblem(ctx context.Context, host string) string {
+	if s.CheckMember == nil {
+		return ""
+	}
+	if err := s.CheckMember(ctx, host); err != nil {
+		return err.Error()
 	}
 	return ""
 }

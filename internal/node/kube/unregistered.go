@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -16,15 +17,18 @@ import (
 // endpointsPath lists the running API servers, with a Node or without.
 const endpointsPath = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/kubernetes"
 
-// pingSupervisor says why a server with neither a Node nor an API server is unhealthy, or returns "".
-func (c Client) pingSupervisor(ctx context.Context, url string) string {
-	if url == "" {
+// checkSupervisor says why a server with neither a Node nor an API server is
+// unhealthy, or returns "". /ping shows only that its service runs, so its etcd
+// member must answer too.
+func (c Client) checkSupervisor(ctx context.Context, self Self, supervisor string) string {
+	parsed, err := url.Parse(supervisor)
+	if supervisor == "" || err != nil {
 		return "it has no Node, and has published no address; set its node-ip"
 	}
-	if c.At(url).call(ctx, http.MethodGet, "/ping", nil, nil, nil) != nil {
-		return url + " does not answer"
+	if c.At(supervisor).call(ctx, http.MethodGet, "/ping", nil, nil, nil) != nil {
+		return supervisor + " does not answer"
 	}
-	return ""
+	return self.memberProblem(ctx, parsed.Hostname())
 }
 
 // unknownServers returns a peer for each running API server beyond those at the
@@ -45,7 +49,7 @@ func (c Client) unknownServers(ctx context.Context, known []string) ([]rollout.P
 	for _, endpoint := range slice.Endpoints {
 		for _, address := range endpoint.Addresses {
 			prefix := "https://" + net.JoinHostPort(address, "")
-			if !slices.ContainsFunc(known, func(url string) bool { return strings.HasPrefix(url, prefix) }) {
+			if !slices.ContainsFunc(known, func(api string) bool { return strings.HasPrefix(api, prefix) }) {
 				unmatched = append(unmatched, address)
 			}
 		}

@@ -25,7 +25,7 @@
 //	STANDIN_RENEWAL_WINDOW  a leaf that ends within this is issued again at start
 //	STANDIN_NODE_GRACE      the silence after which a Node's Ready is Unknown (50s)
 //	STANDIN_EARLY_LISTEN    "true" opens the supervisor's port as early as k3s
-//	                        does, to answer 503 "starting"
+//	                        does: /ping answers, and the API is still 503
 //
 // # Ports
 //
@@ -46,8 +46,8 @@
 // # Where it is kinder than k3s
 //
 //   - Ports open only once kube-apiserver is ready and the listener's
-//     certificate is shared. k3s answers 503 before that, so a real balancer
-//     needs a health check.
+//     certificate is shared. k3s answers /ping before that, and 503 for the API,
+//     so a real balancer needs a health check. STANDIN_EARLY_LISTEN does the same.
 //   - On SIGTERM it closes its ports, answers every connection already made,
 //     and only then stops etcd, whose leader hands over. k3s may cut requests.
 //   - etcd elects within seconds and takes a new member at once.

@@ -54,21 +54,6 @@ func (o observation) observeAgent(ctx context.Context) (syncer.Findings, error) 
 	return findings, nil
 }
 
-// anyServer is for an agent without a store, which only needs to know that its
-// restart will find a server.
-func (m *Machine) anyServer(ctx context.Context, roots *x509.CertPool) *rollout.Accepted {
-	err := errNoServer
-	for _, url := range m.serverURLs() {
-		client := supervisor.New(m.config.Program(), url, roots).Via(m.config.Proxy(m.config.Get("server")))
-		err = client.Ping(ctx)
-		client.Close()
-		if err == nil {
-			return &rollout.Accepted{}
-		}
-	}
-	return &rollout.Accepted{NotYet: "no server answers: " + err.Error()}
-}
-
 // acceptedByAll returns the CAs and the agent token that the servers agree on. It
 // queries them directly, as an agent has no right to read their Leases.
 func (o observation) acceptedByAll(ctx context.Context, roots *x509.CertPool, passwords []pki.Secret) *rollout.Accepted {
@@ -93,6 +78,10 @@ func (o observation) acceptedByAll(ctx context.Context, roots *x509.CertPool, pa
 		if !other.agreesWith(first) {
 			return &rollout.Accepted{NotYet: fmt.Sprintf("the %d servers do not all have the same CAs and agent token yet", len(first.servers))}
 		}
+	}
+	err = o.checkAnyReady(ctx, slices.Concat(first.servers, o.serverURLs()), roots, first.password)
+	if err != nil {
+		return noServerReady(err)
 	}
 	return accepted
 }

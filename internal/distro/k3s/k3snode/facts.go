@@ -37,13 +37,17 @@ func (m *Machine) withAgentFacts(facts syncer.Facts) syncer.Facts {
 	config := m.config
 	facts.Address = config.KubeletAddress()
 	facts.APIs = []string{cmp.Or(m.kubeletsAPI(), config.Get("server"))}
-	facts.Access = kube.Access{
-		CA:          config.Agent("server-ca.crt"),
-		Certificate: config.Agent("client-kubelet.crt"),
-		Key:         config.Agent("client-kubelet.key"),
-		Proxy:       config.Proxy(config.Get("server")),
-	}
+	facts.Access = m.kubeletAccess()
 	return facts
+}
+
+func (m *Machine) kubeletAccess() kube.Access {
+	return kube.Access{
+		CA:          m.config.Agent("server-ca.crt"),
+		Certificate: m.config.Agent("client-kubelet.crt"),
+		Key:         m.config.Agent("client-kubelet.key"),
+		Proxy:       m.config.Proxy(m.config.Get("server")),
+	}
 }
 
 func (m *Machine) withServerFacts(facts syncer.Facts) syncer.Facts {
@@ -51,6 +55,7 @@ func (m *Machine) withServerFacts(facts syncer.Facts) syncer.Facts {
 	facts.Address = config.SupervisorAddress()
 	facts.APIs = m.serverAPIs()
 	facts.Nodeless = config.Is("disable-agent")
+	facts.CheckMember = m.checkMember
 	if address := m.publishedAddress(); address != "" {
 		switch {
 		case !config.Is("disable-apiserver"):

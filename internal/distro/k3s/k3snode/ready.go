@@ -1,9 +1,17 @@
 package k3snode
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/etcdmember"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // Ready implements syncer.Machine. An agent is ready once its kubelet listens.
@@ -16,8 +24,32 @@ func (m *Machine) Ready(ctx context.Context, api kube.Client) error {
 	if err := client.Ping(ctx); err != nil {
 		return err
 	}
-	if m.config.Is("disable-apiserver") {
+	if !m.config.Is("disable-apiserver") {
+		return api.Ready(ctx)
+	}
+	served := m.config.TLS("etcd/server-client.crt")
+	if leaves.Locate(m.host, served) != served {
+		// The member may be unable to shake hands while its certificate is set
+		// aside. Only a Ready server puts that back if the restart never came.
 		return nil
 	}
-	return api.Ready(ctx)
+	return m.checkMember(ctx, m.config.EtcdHost())
+}
+
+// checkMember fails unless the etcd member on host is healthy. Where there is no API
+// server, nothing else shows that: on RKE2 the member is a static pod, which is
+// replaced only once the supervisor and the kubelet are up. See ETCD in
+// rancher/rke2, pkg/executor/staticpod/staticpod.go.
+func (m *Machine) checkMember(ctx context.Context, host string) error {
+	certificate, certificateErr := m.host.Read(leaves.Locate(m.host, m.config.TLS("etcd/client.crt")))
+	key, keyErr := m.host.Read(leaves.Locate(m.host, m.config.TLS("etcd/client.key")))
+	if err := cmp.Or(certificateErr, keyErr); err != nil {
+		return err
+	}
+	pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.config.TLS("etcd/client.crt"), err)
+	}
+	roots := pki.Pool(m.certificates(m.config.CA(identity.PurposeEtcdServer))...)
+	return etcdmember.Health(ctx, net.JoinHostPort(host, etcdmember.Port), roots, pair)
 }

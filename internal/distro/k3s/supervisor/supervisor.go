@@ -81,7 +81,7 @@ func checkIsServer(cert *x509.Certificate, program string) error {
 // Close ends the client's connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Ping succeeds once the server has started.
+// Ping succeeds once the server listens, which is before its datastore and API are up.
 func (c *Client) Ping(ctx context.Context) error {
 	_, err := c.call(ctx, request{path: "/ping"})
 	return err

@@ -57,6 +57,27 @@ func (s *server) routes() (http.Handler, error) {
 	return mux, err
 }
 
+// earlyRoutes is what k3s serves once its components are launched, and before any
+// is ready. See Ping and Readyz in k3s-io/k3s, pkg/server/handlers/handlers.go.
+func (s *server) earlyRoutes() http.Handler {
+	mux := http.NewServeMux()
+	unavailable := func(w http.ResponseWriter, _ *http.Request) {
+		sendError(w, http.StatusServiceUnavailable, "apiserver not ready")
+	}
+	mux.HandleFunc("/", unavailable)
+	mux.Handle("/ping", serveText("pong"))
+	mux.Handle("/cacerts", s.serveFile("tls/server-ca.crt"))
+	for name, handler := range map[string]http.HandlerFunc{
+		"readyz":        unavailable,
+		"apiservers":    serveText("[]"),
+		"server-ca.crt": s.serveFile("tls/server-ca.crt"),
+		"client-ca.crt": s.serveFile("tls/client-ca.crt"),
+	} {
+		mux.Handle(s.Route(name), s.require(handler, s.Name+":agent", "system:nodes"))
+	}
+	return mux
+}
+
 // identify tries a password, a bearer token and a client certificate, and
 // takes the first that works. The status is 401 if something was sent and none did.
 func (s *server) identify(r *http.Request) (kube.User, int) {

@@ -97,6 +97,7 @@ func (s *server) start(ctx context.Context) error {
 		return machine.Serve(s.ListenAddress(s.SupervisorPort), config, s)
 	})
 	if s.EarlyListen {
+		s.handler.Store(new(s.earlyRoutes()))
 		if _, err := open(); err != nil {
 			return err
 		}
@@ -158,11 +159,8 @@ func (s *server) keep(stop func(), err error) error {
 }
 
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if handler := s.handler.Load(); handler != nil {
-		(*handler).ServeHTTP(w, r)
-	} else {
-		sendError(w, http.StatusServiceUnavailable, "starting")
-	}
+	handler := *s.handler.Load()
+	handler.ServeHTTP(w, r)
 }
 
 // innerPort is where kube-apiserver itself listens.
