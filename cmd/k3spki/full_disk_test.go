@@ -29,7 +29,7 @@ func TestAFullDiskKeepsNoJoinedNodeFromStarting(t *testing.T) {
 	s.applyAll(identity.K3s, 2)
 	for _, root := range joined {
 		before := snapshot(t, root)
-		if output, err := install(root); err != nil || !strings.Contains(output, "free some space") || !maps.Equal(before, snapshot(t, root)) {
+		if output, err := install(root); err != nil || !strings.Contains(output, "free some space") || !maps.Equal(before, withoutTrigger(snapshot(t, root))) {
 			t.Errorf("%v, or a file was changed:\n%s", err, output)
 		}
 	}

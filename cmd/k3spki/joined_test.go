@@ -175,7 +175,7 @@ func TestARestoredStoreKeepsNoJoinedServerFromStarting(t *testing.T) {
 		rotate()
 		before := snapshot(t, root)
 		s.noFlags().want(0, "install --root "+root, "never had", "starts with what it has")
-		if !maps.Equal(before, snapshot(t, root)) {
+		if !maps.Equal(before, withoutTrigger(snapshot(t, root))) {
 			t.Errorf("%s: a file was changed", d)
 		}
 		s.noFlags().want(exitFailure, "status --root "+root)

@@ -3,6 +3,8 @@ package kube
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -96,8 +98,10 @@ func (c Client) ReadServers(ctx context.Context, self Self, now time.Time) (Serv
 		if url := other.api(self.Port); url != "" {
 			servers.URLs = append(servers.URLs, url)
 		}
-		servers.Peers[i] = rollout.Peer{Name: other.name, Report: report, Removal: other.member.Removal}
-		probes.Go(func() { servers.Peers[i].UnhealthyReason = c.unhealthyReason(ctx, self, other) })
+		probes.Go(func() {
+			servers.Peers[i] = c.checkPeer(ctx, self, other)
+			servers.Peers[i].Report = report
+		})
 	}
 	probes.Wait()
 
@@ -190,20 +194,28 @@ func (s server) api(port string) string {
 	return cmp.Or(url, s.member.API)
 }
 
-// unhealthyReason returns "" for a peer that is healthy.
-func (c Client) unhealthyReason(ctx context.Context, self Self, peer server) string {
-	url := peer.api(self.Port)
-	switch {
-	case url != "" && c.At(url).Ready(ctx) != nil:
-		return url + " is not ready"
-	case peer.node.exists() && !peer.node.ready():
-		return "its Node is not Ready"
-	case url == "" && self.Nodes && !peer.node.exists():
-		return c.checkSupervisor(ctx, self, peer.published()[supervisorAnnotation])
-	case url == "" && peer.node.exists():
-		return self.memberProblem(ctx, peer.node.etcdHost())
+// checkPeer finds out whether another server is healthy.
+func (c Client) checkPeer(ctx context.Context, self Self, other server) rollout.Peer {
+	peer := rollout.Peer{Name: other.name, Removal: other.member.Removal}
+	url := other.api(self.Port)
+	if url != "" {
+		if err := c.At(url).Ready(ctx); err != nil {
+			peer.UnhealthyReason = url + " is not ready"
+			_, peer.Unverified = errors.AsType[x509.UnknownAuthorityError](err)
+			return peer
+		}
 	}
-	return ""
+	switch {
+	case other.node.exists() && !other.node.ready():
+		peer.UnhealthyReason = "its Node is not Ready"
+	case url != "":
+		// The API server's readiness includes its datastore.
+	case other.node.exists():
+		peer.UnhealthyReason = self.memberProblem(ctx, other.node.etcdHost())
+	case self.Nodes:
+		peer.UnhealthyReason = c.checkSupervisor(ctx, self, other.published()[supervisorAnnotation])
+	}
+	return peer
 }
 
 // memberProblem says why the etcd member on host is unhealthy, or returns "".

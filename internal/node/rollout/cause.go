@@ -18,12 +18,16 @@ const (
 	causeExpired = "expired"
 	// causeRevive is for a server that went down in the middle of a round.
 	causeRevive = "revive"
+	// causeListener is for a listener that no client can verify.
+	causeListener = "listener"
 	// causeLoadFiles is for files that were replaced under a running service.
 	causeLoadFiles = "load"
 )
 
 // isEmergency reports whether cause is for a server that is as good as down.
-func isEmergency(cause string) bool { return cause == causeExpired || cause == causeRevive }
+func isEmergency(cause string) bool {
+	return cause == causeExpired || cause == causeRevive || cause == causeListener
+}
 
 // causeRound is for a server's restart into a saved round.
 func causeRound(r Round) string { return "round/" + r.ID }

@@ -88,6 +88,8 @@ func (d *decider) nextStep() Decision {
 		return d.asFilesNode().agentStep()
 	case d.IsAgent:
 		return d.asAgentNode().step()
+	case d.StaleListener:
+		return d.replaceListener()
 	case d.Health != Ready:
 		return d.asRoundServer().revive()
 	case d.Cluster == nil:

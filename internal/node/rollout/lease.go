@@ -43,7 +43,7 @@ func (d *decider) awaitTurn(what string) (Decision, bool) {
 		return waiting("%s; %s holds the lease", what, holder), true
 	}
 	for _, peer := range d.Cluster.Peers {
-		if !peer.healthy() && !d.isNeededBy(peer) {
+		if !peer.healthy() && !d.isNeededBy(peer) && !d.sharesStaleListener(peer) {
 			return waiting("%s; server %s is not healthy (%s); %s", what, peer.Name, peer.UnhealthyReason, peer.removalAdvice()), true
 		}
 	}

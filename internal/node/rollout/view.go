@@ -14,6 +14,8 @@ type View struct {
 	Health Health
 	// UnhealthyReason says why Health is not Ready.
 	UnhealthyReason string
+	// StaleListener is set if a server is Unready because its own CAs do not verify its listener.
+	StaleListener bool
 	// StartID changes whenever the service starts. It is empty before the first start.
 	StartID string
 	Leaves  []Leaf
@@ -87,6 +89,8 @@ type Peer struct {
 	Name string
 	// UnhealthyReason is empty if it is healthy.
 	UnhealthyReason string
+	// Unverified is set if that reason is a certificate from a CA that this server does not trust.
+	Unverified bool
 	// Report is nil if it has never run sync.
 	Report *Report
 	// Removal has the commands that take it out of the cluster, if it has no Node to delete.

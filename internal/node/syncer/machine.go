@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
@@ -12,6 +13,10 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
+
+// ErrStaleListener is what Machine.Ready wraps if the server's own CAs do not verify
+// its listener, and a restart would give that a new certificate.
+var ErrStaleListener = errors.New("the listener's certificate is from another CA")
 
 // Machine is one distribution on one node, for the length of one observation.
 type Machine interface {

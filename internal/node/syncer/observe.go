@@ -70,6 +70,7 @@ func (s *step) observe(ctx context.Context) error {
 	s.observeServed(ctx)
 	if s.startID() != s.view.StartID {
 		s.markUnready("it is starting")
+		s.view.StaleListener = false
 	}
 	s.observeAgents(ctx)
 	return nil
@@ -109,6 +110,7 @@ func (s *step) observeService(ctx context.Context) {
 	default:
 		if err := s.machine.Ready(ctx, s.api); err != nil {
 			s.markUnready(err.Error())
+			s.view.StaleListener = errors.Is(err, ErrStaleListener)
 		}
 	}
 	if s.facts.IsAgent || credentialsErr != nil {

@@ -3,6 +3,7 @@ package k3snode
 import (
 	"cmp"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -81,6 +82,13 @@ func (m *Machine) serverAPIs() []string {
 	}
 	if join := m.config.Get("server"); join != "" {
 		urls = append(urls, m.apiBeside(join))
+	}
+	// This leads to kube-apiserver's own port, which still works when the listener's
+	// certificate is stale. See genClientCerts in k3s-io/k3s,
+	// pkg/daemons/control/deps/deps.go.
+	kubeconfig, _ := m.host.Read(m.config.Server("cred/admin.kubeconfig")) // absent before the first start
+	if inner := distro.KubeconfigServer(kubeconfig); inner != "" && !slices.Contains(urls, inner) {
+		urls = append(urls, inner)
 	}
 	return urls
 }

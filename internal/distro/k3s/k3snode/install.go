@@ -2,6 +2,7 @@ package k3snode
 
 import (
 	"context"
+	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
@@ -130,6 +131,9 @@ func (i installer) planRestart(ctx context.Context, config k3s.Config, stored re
 	}
 	if start.trying != 0 {
 		i.Log.Warn("the server token is being rotated; if this start is refused, the next tries another", "generation", start.trying)
+	}
+	if machine.listenerMayBeStale(stored) && !slices.ContainsFunc(start.files, machine.isListenerTrigger) {
+		start.files = append(start.files, machine.listenerTrigger())
 	}
 	tokenFiles, err := start.tokens.Files(config, i.Profile)
 	return node.Plan{Remove: start.remove, Files: append(start.files, tokenFiles...)}, err

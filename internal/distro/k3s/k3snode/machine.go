@@ -60,12 +60,6 @@ func (m *Machine) localClient() *supervisor.Client {
 	return supervisor.New(m.config.Program(), "https://"+m.config.SupervisorAddress(), m.serverRoots())
 }
 
-// listenerTrigger has the next start renew the listener's certificate. Nothing else
-// does, not even a new CA. See newListener in k3s-io/k3s, pkg/cluster/https.go.
-func (m *Machine) listenerTrigger() host.File {
-	return host.File{Path: m.config.ListenerTrigger(), Mode: 0o600}
-}
-
 // Observe implements syncer.Machine.
 func (m *Machine) Observe(ctx context.Context, known syncer.Known) (syncer.Findings, error) {
 	observed := observation{Machine: m, view: known.View, stored: known.Stored}

@@ -11,6 +11,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
@@ -21,7 +22,11 @@ func (m *Machine) Ready(ctx context.Context, api kube.Client) error {
 	}
 	client := m.localClient()
 	defer client.Close()
-	if err := client.Ping(ctx); err != nil {
+	err := client.Ping(ctx)
+	if isUnknownAuthority(err) {
+		return fmt.Errorf("%w: %w", syncer.ErrStaleListener, err)
+	}
+	if err != nil {
 		return err
 	}
 	if !m.config.Is("disable-apiserver") {

@@ -73,7 +73,7 @@ type Listener struct {
 	tree    kube.Tree
 	ca      kube.CA // as it was at start
 	local   secret
-	unsent  bool // signed here, and not yet offered to the Secret
+	unsent  bool // signed or loaded here, and not yet offered to the Secret
 	checked time.Time
 	serving atomic.Pointer[tls.Certificate]
 }
@@ -97,6 +97,9 @@ func Open(tree kube.Tree) (*Listener, error) {
 	case os.Remove(filepath.Join(tree.Dir, TriggerFile)) == nil:
 		return l, l.sign(secret{}, names)
 	case l.local.static() || l.serves(l.local, names):
+		// A start offers its cache, which wins whatever its issuer. See Merge in
+		// rancher/dynamiclistener, factory/gen.go.
+		l.unsent = true
 		return l, l.adopt(l.local)
 	}
 	err = l.sign(l.local, names)
@@ -109,7 +112,7 @@ func (l *Listener) Certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return l.serving.Load(), nil
 }
 
-// Sync merges the local certificate with the Secret's. The one signed last
+// Sync merges the local certificate with the Secret's. The one offered last
 // spreads, whichever CA signed it, provided that it has the names of both.
 func (l *Listener) Sync(ctx context.Context, api kube.Client) error {
 	path := secrets + "/" + l.tree.Program + "-serving"

@@ -55,9 +55,15 @@ func TestTheCertificateIsSharedAndOutlivesItsCA(t *testing.T) {
 	if !served(start(t.TempDir(), "b", "new")).Equal(shared) {
 		t.Error("a deleted cache was not restored from the Secret")
 	}
+	missedTheSwitch := t.TempDir()
+	served(start(missedTheSwitch, "b", "old"))
 	trigger := filepath.Join(dir, TriggerFile)
 	must(kube.WriteFile(trigger, nil, 0o600))
 	if served(start(dir, "b", "new")); served(a).Issuer.CommonName != "new" || kube.Exists(trigger) {
 		t.Error("the trigger did not spread a new certificate to a server on the old CA, or stayed")
+	}
+	served(start(missedTheSwitch, "b", "new"))
+	if served(a).Issuer.CommonName != "old" {
+		t.Error("a server that started with a stale cache did not put it back on the others")
 	}
 }
