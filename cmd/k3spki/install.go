@@ -18,6 +18,7 @@ func (a *app) installCommand() *cobra.Command {
 		join         string
 		electFounder bool
 		sharedStore  bool
+		trustRetired bool
 		etcd         = etcdFlags(&state.Etcd{})
 	)
 	cmd := &cobra.Command{
@@ -62,6 +63,9 @@ cluster already starts with what it has.`,
 				if cmd.Flags().Changed("shared-store") {
 					profile.SharedStore = sharedStore
 				}
+				if cmd.Flags().Changed("trust-retired-ca") {
+					profile.TrustRetiredCA = trustRetired
+				}
 				if err := applyEtcdFlags(etcd, profile); err != nil {
 					return err
 				}
@@ -83,6 +87,7 @@ cluster already starts with what it has.`,
 	flags := cmd.Flags()
 	addChoice(cmd, &a.Role, "role", "what this node is", identity.Roles())
 	flags.StringVar(&join, "join", "", "join the servers at this `URL`, with the CA and passwords that they have now")
+	flags.BoolVar(&trustRetired, "trust-retired-ca", false, "with --join, send the current token to a server under a retired root; never after a leak")
 	flags.BoolVar(&electFounder, "elect-founder", false, "agree with the other servers on the one that founds the cluster; see k3spki founder --help")
 	flags.BoolVar(&sharedStore, "shared-store", false, "every server mounts this same directory store, so a founder can be elected on it")
 	addDuration(flags, &options.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")

@@ -31,9 +31,11 @@ func TestExternalDatastore(t *testing.T) {
 	if blind.Start(); blind.Starts() != 3 {
 		t.Errorf("it took %d starts to get from generation 3 to 1", blind.Starts())
 	}
-	t.Log("a node that asks joins at once, under the retired CA")
+	t.Log("a node that asks waits, unless it is told to trust the retired CA")
 	agent := s.AddAgent("agent")
 	s.image(agent)
+	s.run(agent, 1, "install --role agent --timeout 2s --join "+s.JoinURL, "--trust-retired-ca")
+	s.gate(agent, "--join", s.JoinURL, "--trust-retired-ca")
 	if agent.Start(); agent.Starts() != 1 || !strings.Contains(agent.Log(), "the store has retired") {
 		t.Errorf("%d starts, and:\n%s", agent.Starts(), agent.Log())
 	}

@@ -38,6 +38,8 @@ type Profile struct {
 	ElectFounder bool `json:"elect_founder,omitempty"`
 	// SharedStore is the operator's word that every server sees this very store, and not a copy.
 	SharedStore bool `json:"shared_store,omitempty"`
+	// TrustRetiredCA lets the node join through a server under a retired root. It is dropped once it has joined.
+	TrustRetiredCA bool `json:"trust_retired_ca,omitempty"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
 	// SeenCAs has the fingerprints of the latest signing CAs that install found in the store.

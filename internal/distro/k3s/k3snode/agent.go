@@ -3,14 +3,12 @@ package k3snode
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
@@ -45,10 +43,7 @@ func (o observation) observeAgent(ctx context.Context) (syncer.Findings, error) 
 	storedTrust := steps.Set{Bundles: o.stored.Trust.Bundles}.Trust()
 	agent.Desired = &rollout.AgentDesired{AgentToken: o.stored.AgentToken.Generation, OtherCAs: storedTrust != agent.Trust}
 	if o.view.NeedsAccepted() {
-		storedRoots, _ := pki.ParseCertificates(o.stored.Trust.Bundle()) // verified when it was read
-		allRoots := pki.Pool(slices.Concat(roots, storedRoots)...)
-		passwords := candidates(o.stored.AgentToken, identity.TokenPassword(o.effectiveToken()))
-		agent.Accepted = o.acceptedByAll(ctx, allRoots, passwords)
+		agent.Accepted = o.acceptedByAll(ctx, o.agentCredentials(serverCA))
 	}
 	findings.Items = []report.Item{o.caItem(serverCA), tokenItem(o.stored.AgentToken, agent.Configured.AgentToken)}
 	return findings, nil
@@ -56,8 +51,8 @@ func (o observation) observeAgent(ctx context.Context) (syncer.Findings, error) 
 
 // acceptedByAll returns the CAs and the agent token that the servers agree on. It
 // queries them directly, as an agent has no right to read their Leases.
-func (o observation) acceptedByAll(ctx context.Context, roots *x509.CertPool, passwords []pki.Secret) *rollout.Accepted {
-	first, err := o.queryFirstServer(ctx, roots, passwords)
+func (o observation) acceptedByAll(ctx context.Context, credentials agentCredentials) *rollout.Accepted {
+	first, err := o.queryFirstServer(ctx, credentials)
 	if err != nil {
 		return queryFailed(err)
 	}
@@ -69,9 +64,9 @@ func (o observation) acceptedByAll(ctx context.Context, roots *x509.CertPool, pa
 	if o.needsNoChange(accepted) {
 		return accepted // whatever the other servers say, there is nothing to follow yet
 	}
-	passwords = append([]pki.Secret{first.password}, passwords...)
+	credentials.passwords = append([]pki.Secret{first.password}, credentials.passwords...)
 	for _, url := range first.servers {
-		other, err := queryAsAgent(ctx, o.config, o.config.Get("server"), url, roots, passwords)
+		other, err := credentials.query(ctx, o.config, url)
 		if err != nil {
 			return queryFailed(err)
 		}
@@ -79,6 +74,7 @@ func (o observation) acceptedByAll(ctx context.Context, roots *x509.CertPool, pa
 			return &rollout.Accepted{NotYet: fmt.Sprintf("the %d servers do not all have the same CAs and agent token yet", len(first.servers))}
 		}
 	}
+	roots := credentials.rootsFor(first.password)
 	err = o.checkAnyReady(ctx, slices.Concat(first.servers, o.serverURLs()), roots, first.password)
 	if err != nil {
 		return noServerReady(err)

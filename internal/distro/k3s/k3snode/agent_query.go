@@ -76,10 +76,10 @@ func (m *Machine) serverURLs() []string {
 
 // queryFirstServer returns the answers of the first server that gives any. A
 // refusal of every password is an answer too.
-func (m *Machine) queryFirstServer(ctx context.Context, roots *x509.CertPool, passwords []pki.Secret) (agentAnswers, error) {
+func (m *Machine) queryFirstServer(ctx context.Context, credentials agentCredentials) (agentAnswers, error) {
 	lastErr := errNoServer
 	for _, url := range m.serverURLs() {
-		answers, err := queryAsAgent(ctx, m.config, m.config.Get("server"), url, roots, passwords)
+		answers, err := credentials.query(ctx, m.config, url)
 		if err == nil || errors.Is(err, supervisor.ErrRefused) {
 			return answers, err
 		}

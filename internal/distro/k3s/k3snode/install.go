@@ -36,6 +36,9 @@ func (Driver) Plan(ctx context.Context, in node.Install, stored records.Records)
 	plan, err := i.plan(ctx, config, stored)
 	plan.Profile = i.Profile
 	plan.Profile.Seen = stored.Seen
+	// Until the node has joined, the install before each start needs this flag too.
+	// After that it would outlive its reason.
+	plan.Profile.TrustRetiredCA = i.Profile.TrustRetiredCA && !i.hasJoined(config)
 	return plan, err
 }
 

@@ -28,7 +28,7 @@ func (i installer) hasJoined(config k3s.Config) bool {
 }
 
 func (i installer) joiner(config k3s.Config, stored records.Records) joiner {
-	return joiner{config: config, url: i.Profile.Join, stored: stored, log: i.Log}
+	return joiner{config: config, url: i.Profile.Join, stored: stored, log: i.Log, trustRetired: i.Profile.TrustRetiredCA}
 }
 
 // queryCluster finds out which CA and passwords the servers at the join address

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
@@ -26,6 +27,8 @@ type joiner struct {
 	url    string
 	stored records.Records
 	log    *slog.Logger
+	// trustRetired is set if the operator takes a retired root for a current one.
+	trustRetired bool
 }
 
 // joinSettings is what a node joins with.
@@ -41,23 +44,17 @@ func (j joiner) ping(ctx context.Context, roots *x509.CertPool) error {
 	return client.Ping(ctx)
 }
 
-func isUnknownAuthority(err error) bool {
-	_, is := errors.AsType[x509.UnknownAuthorityError](err)
-	return is
-}
-
 // roots returns the stored certificates that verify the server at the join address.
 func (j joiner) roots(ctx context.Context) (*x509.CertPool, error) {
 	trust := j.stored.Trust
-	current, _ := pki.ParseCertificates(trust.Bundle()) // verified when it was read
-	retired, _ := pki.ParseCertificates(trust.Retired[identity.PurposeServer])
+	current, retired := trust.Certificates(identity.PurposeServer)
 	roots := pki.Pool(current...)
 	err := j.ping(ctx, roots)
 	if isUnknownAuthority(err) && retired != nil {
 		roots = pki.Pool(slices.Concat(current, retired)...)
-		err = j.ping(ctx, roots)
-		if err == nil {
-			j.log.Warn("the cluster still runs a CA that the store has retired; joining it all the same, and `k3spki sync` on the servers has it catch up")
+		err = j.ping(ctx, roots) // it sends no password
+		if err == nil && !j.trustRetired {
+			return nil, errRetired
 		}
 	}
 	_, misnamed := errors.AsType[x509.HostnameError](err)
@@ -75,8 +72,24 @@ func (j joiner) roots(ctx context.Context) (*x509.CertPool, error) {
 // answers reports whether a server of this cluster is at the join address.
 func (j joiner) answers(ctx context.Context) (bool, error) {
 	_, err := j.roots(ctx)
-	if errors.Is(err, errNoAnswer) {
+	switch {
+	case err == nil, errors.Is(err, errRetired):
+		// A cluster that is behind still exists, and no second one may be founded.
+		return true, nil
+	case errors.Is(err, errNoAnswer):
 		return false, nil
 	}
-	return err == nil, err
+	return false, err
+}
+
+// caHash returns the hash that pins a server's CA file. A token with the hash of a
+// retired root would have the node itself send its password to any holder of that root.
+func (j joiner) caHash(serverCA string) (string, error) {
+	if isRetired(j.stored.Trust, serverCA) {
+		if !j.trustRetired {
+			return "", errRetired
+		}
+		j.log.Warn("the cluster still runs a CA that the store has retired; joining it as --trust-retired-ca says, and `k3spki sync` on the servers has it catch up")
+	}
+	return pki.CAHash(serverCA, time.Now())
 }

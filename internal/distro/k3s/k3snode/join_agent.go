@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -36,7 +35,7 @@ func (j joiner) asAgent(ctx context.Context) (joinSettings, error) {
 			}
 		}
 	}
-	hash, err := pki.CAHash(newest.serverCA, time.Now())
+	hash, err := j.caHash(newest.serverCA)
 	if err != nil {
 		return joinSettings{}, err
 	}

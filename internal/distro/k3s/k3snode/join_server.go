@@ -19,6 +19,8 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
+var errServersDiffer = errors.New("the servers do not all have the same CA and tokens, so a rotation is under way")
+
 // asServer returns a server's tokens. It fails while the servers differ or the
 // datastore is ahead of them: a server that is let in with the old password
 // fails later, as an etcd member. See tokenRotate in k3s-io/k3s,
@@ -46,7 +48,7 @@ func (j joiner) asServer(ctx context.Context) (joinSettings, error) {
 		return joinSettings{}, fmt.Errorf("a round to %s is under way", round.Summary)
 	}
 
-	hash, err := pki.CAHash(first.serverCA, time.Now())
+	hash, err := j.caHash(first.serverCA)
 	if err != nil {
 		return joinSettings{}, err
 	}
@@ -61,6 +63,9 @@ func (j joiner) asServer(ctx context.Context) (joinSettings, error) {
 func (j joiner) checkPeersAgree(ctx context.Context, apis []string, roots *x509.CertPool, first serverAnswers) error {
 	for _, api := range apis {
 		other, err := j.queryPeer(ctx, "https://"+j.config.SupervisorOf(api), roots)
+		if isUnknownAuthority(err) {
+			return errServersDiffer
+		}
 		if _, unreachable := errors.AsType[*url.Error](err); unreachable {
 			continue // a dead server must not keep out its own replacement
 		}
@@ -69,7 +74,7 @@ func (j joiner) checkPeersAgree(ctx context.Context, apis []string, roots *x509.
 		}
 		samePasswords := other.Server.Equal(first.Server) && other.Agent.Equal(first.Agent)
 		if !samePasswords || other.serverCA != first.serverCA {
-			return errors.New("the servers do not all have the same CA and tokens, so a rotation is under way")
+			return errServersDiffer
 		}
 	}
 	return nil
