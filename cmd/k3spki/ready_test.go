@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -67,73 +66,59 @@ func TestAnAgentRestartsOnlyWhenAServerIsReady(t *testing.T) {
 	}
 }
 
-// A mockMember is the etcd member of a server without an API server.
-type mockMember struct {
-	ip      string
-	healthy atomic.Bool
-	serving atomic.Pointer[tls.Certificate]
-}
-
-// startLoneMember starts one with p's CAs, on a loopback address of its own, as its port is fixed.
-func (p *puppet) startLoneMember() *mockMember {
-	t := p.site.t
+// memberOnPort2379 serves p's etcd member where other servers look for one, on a
+// loopback address of its own, which it returns.
+func (p *puppet) memberOnPort2379() (ip string) {
 	port := closedPort()
-	member := &mockMember{ip: fmt.Sprintf("127.231.%d.%d", port/250%250, 1+port%250)}
-	member.serve(p)
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(w, `{"health": "%t"}`, member.healthy.Load() && len(r.TLS.PeerCertificates) > 0)
-	}))
-	pkitest.Must(0, server.Listener.Close())
-	server.Listener = pkitest.Must(net.Listen("tcp", member.ip+":2379"))
-	server.TLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		return &tls.Config{Certificates: []tls.Certificate{*member.serving.Load()}, ClientAuth: tls.RequestClientCert}, nil
-	}}
-	server.Config.ErrorLog = p.Config.ErrorLog
-	server.StartTLS()
-	t.Cleanup(server.Close)
-	return member
-}
-
-// serve gives the member a new certificate from p's CA.
-func (m *mockMember) serve(p *puppet) {
+	ip = fmt.Sprintf("127.231.%d.%d", port/250%250, 1+port%250)
 	ca := pkitest.Must(pki.ParseCA(read(p.dir, "tls/etcd/server-ca.crt"), pki.NewSecret(read(p.dir, "tls/etcd/server-ca.key"))))
 	key := pkitest.NewKey()
 	cert := pkitest.Must(ca.Issue(pki.Leaf{
 		CommonName:  "etcd-server",
-		IPAddresses: []net.IP{net.ParseIP(m.ip)},
+		IPAddresses: []net.IP{net.ParseIP(ip)},
 		Usages:      []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		Validity:    pki.Year,
 	}, key.Public(), time.Now()))
-	m.serving.Store(&tls.Certificate{Certificate: [][]byte{cert.Raw, ca.Cert.Raw}, PrivateKey: key})
+
+	server := httptest.NewUnstartedServer(p.member.Config.Handler)
+	pkitest.Must(0, server.Listener.Close())
+	server.Listener = pkitest.Must(net.Listen("tcp", ip+":2379"))
+	server.EnableHTTP2 = true
+	server.TLS = &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{cert.Raw}, PrivateKey: key}},
+		ClientAuth:   tls.RequireAnyClientCert,
+	}
+	server.StartTLS()
+	p.site.t.Cleanup(server.Close)
+	return ip
 }
 
 func TestAServerWithoutAnAPIServerIsOnlyAsHealthyAsItsEtcdMember(t *testing.T) {
 	s := newSite(t, identity.K3s)
 	p := s.puppet("disable-apiserver: true\n")
-	member := p.startLoneMember()
-	const config = "etc/rancher/k3s/config.yaml"
-	write(t, p.root, map[string]string{config: read(p.root, config) + "node-ip: " + member.ip})
-	s.want(exitFailure, "status --root "+p.root, "the etcd member at "+member.ip)
-	member.healthy.Store(true)
 	s.want(0, "status --root "+p.root, "settled")
+	p.memberError = "no leader"
+	p.writeLeaf("client-scheduler", 20)
+	p.sync(exitFailure, restartFails, "the service is not ready", "the etcd member is not healthy")
+	p.wantCalls(t, 0, 0)
 
-	t.Log("a restart has not ended while the member serves its old certificate")
-	s.rotate(identity.KindCA)
-	p.listener = s.puppet("").listener
-	p.sync(exitFailure, restartLoads, "a restart did not renew https://"+member.ip+":2379")
-	member.serve(p)
-	p.sync(0, restartFails)
+	t.Log("a restart has not succeeded while the member serves an old certificate")
+	p.memberError = ""
+	p.writeLeaf("client-scheduler", 300)
+	p.memberPair = p.issue("etcd/server-ca", 20)
+	p.sync(exitFailure, restartIsFutile, "a restart did not renew "+p.member.URL)
 }
 
 func TestNoServerRestartsWhileAnEtcdOnlyPeersMemberIsDown(t *testing.T) {
 	s := newSite(t, identity.K3s)
 	p := s.puppet("")
-	member := p.startLoneMember()
+	peer := s.puppet("disable-apiserver: true\n")
 	p.otherNodes = fmt.Sprintf(`, {"metadata": {"name": "etcd-1", "uid": "2", "labels": {"node-role.kubernetes.io/etcd": "true"}},
-		"status": {"conditions": [{"type": "Ready", "status": "True"}], "addresses": [{"type": "InternalIP", "address": %q}]}}`, member.ip)
+		"status": {"conditions": [{"type": "Ready", "status": "True"}], "addresses": [{"type": "InternalIP", "address": %q}]}}`, peer.memberOnPort2379())
 	p.writeLeaf("client-scheduler", 20)
-	p.sync(exitUnfinished, restartFails, "server etcd-1 is not healthy", "the etcd member at "+member.ip)
+	peer.memberError = "no leader"
+	p.sync(exitUnfinished, restartFails, "server etcd-1 is not healthy", "the etcd member is not healthy")
 	p.wantCalls(t, 0, 0)
-	member.healthy.Store(true)
+	peer.memberError = ""
 	p.sync(exitFailure, restartFails, "restarting k3s failed")
 }

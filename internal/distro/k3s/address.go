@@ -48,13 +48,6 @@ func (c Config) SupervisorOf(address string) string {
 	return net.JoinHostPort(host, port)
 }
 
-// EtcdHost is where this server's own etcd member listens, whatever bind-address
-// says. See listenClientURLs in k3s-io/k3s, pkg/etcd/etcd.go.
-func (c Config) EtcdHost() string {
-	first, _, _ := strings.Cut(c.Get("node-ip"), ",")
-	return cmp.Or(strings.TrimSpace(first), "127.0.0.1")
-}
-
 // KubeletAddress is where this node's kubelet listens.
 func (c Config) KubeletAddress() string {
 	host := c.localHost()

@@ -1,10 +1,7 @@
 package k3s
 
 import (
-	"net"
-
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/etcdmember"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
@@ -58,13 +55,6 @@ func (c Config) serverLeaves() []distro.Leaf {
 	}
 	etcdServer := c.signedAtStart("etcd/server-client", identity.PurposeEtcdServer)
 	etcdServer.Optional = c.Is("disable-etcd")
-	runsMember := !c.Is("disable-etcd") && c.Get("datastore-endpoint") == ""
-	if runsMember && (c.Distribution == identity.RKE2 || c.Is("disable-apiserver")) {
-		// RKE2's member is a static pod too. And without an API server, only the
-		// member itself shows that it has restarted.
-		etcdServer.Address = net.JoinHostPort(c.EtcdHost(), etcdmember.Port)
-		etcdServer.Cached = true
-	}
 
 	return []distro.Leaf{
 		listener,

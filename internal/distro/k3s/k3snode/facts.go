@@ -56,7 +56,8 @@ func (m *Machine) withServerFacts(facts syncer.Facts) syncer.Facts {
 	facts.Address = config.SupervisorAddress()
 	facts.APIs = m.serverAPIs()
 	facts.Nodeless = config.Is("disable-agent")
-	facts.CheckMember = m.checkMember
+	facts.CheckMember = m.checkPeerMember
+	m.awaitMemberCertificate(facts.Leaves)
 	if address := m.publishedAddress(); address != "" {
 		switch {
 		case !config.Is("disable-apiserver"):
