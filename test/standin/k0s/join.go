@@ -58,7 +58,8 @@ func (n *node) joinEtcd(ctx context.Context, peer kube.Client, m *kube.EtcdMembe
 	if err := ask(ctx, peer, http.MethodPost, membersRoute, memberRequest{m.Name, m.PeerURL}, &answer); err != nil {
 		return err
 	}
-	m.Cluster, m.Joining = answer.InitialCluster, true
+	m.Cluster = answer.InitialCluster
+	m.Joining = true
 	if kube.Exists(n.pki(etcdCA+".crt"), n.pki(etcdCA+".key")) {
 		return nil
 	}

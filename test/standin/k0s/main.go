@@ -58,9 +58,12 @@ func (n *node) since(minor, patch int) bool {
 
 func run(ctx context.Context, argv []string) error {
 	f := pflag.NewFlagSet("k0s", pflag.ContinueOnError)
-	config, data := f.StringP("config", "c", "/etc/k0s/k0s.yaml", ""), f.String("data-dir", "/var/lib/k0s", "")
-	tokenFile, initOnly := f.String("token-file", "", ""), f.Bool("init-only", false, "")
-	role, peer := f.String("role", "worker", ""), f.String("peer-address", "", "")
+	config := f.StringP("config", "c", "/etc/k0s/k0s.yaml", "")
+	data := f.String("data-dir", "/var/lib/k0s", "")
+	tokenFile := f.String("token-file", "", "")
+	initOnly := f.Bool("init-only", false, "")
+	role := f.String("role", "worker", "")
+	peer := f.String("peer-address", "", "")
 	if err := f.Parse(argv[1:]); err != nil {
 		return err
 	}
@@ -113,7 +116,8 @@ func load(version, config, data string) (*node, error) {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("reading %s: %w", config, err)
 	}
-	api, etcd := &n.Spec.API, &n.Spec.Storage.Etcd
+	api := &n.Spec.API
+	etcd := &n.Spec.Storage.Etcd
 	api.Address = cmp.Or(api.Address, "127.0.0.1")
 	etcd.PeerAddress = cmp.Or(etcd.PeerAddress, api.Address)
 	return n, errors.Join(machine.RequireLoopback(api.Address), machine.RequireLoopback(etcd.PeerAddress))

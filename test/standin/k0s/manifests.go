@@ -66,7 +66,8 @@ func readSecrets(dir string) (map[string]kube.Object, error) {
 				if !ok {
 					labels = kube.Object{}
 				}
-				labels[stackLabel], metadata["labels"] = filepath.Base(filepath.Dir(file)), labels
+				labels[stackLabel] = filepath.Base(filepath.Dir(file))
+				metadata["labels"] = labels
 				secrets[secretPath(metadata["namespace"], metadata["name"])] = object
 			}
 		}

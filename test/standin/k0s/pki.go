@@ -61,7 +61,8 @@ func (n *node) clusterLeaves() []leaf {
 }
 
 func (n *node) etcdLeaves() []leaf {
-	local, peer := []string{"127.0.0.1", "localhost"}, n.Spec.Storage.Etcd.PeerAddress
+	local := []string{"127.0.0.1", "localhost"}
+	peer := n.Spec.Storage.Etcd.PeerAddress
 	return []leaf{
 		{"apiserver-etcd-client", etcdCA, "apiserver-etcd-client", "apiserver-etcd-client", local},
 		{"etcd/server", etcdCA, "etcd-server", "etcd-server", append([]string{n.Spec.API.Address}, local...)},
@@ -115,7 +116,9 @@ func (n *node) ensureCA(base string) error {
 	}
 	key, keyPEM := kube.NewRSAKey()
 	template := kube.Leaf{CN: defaultNames[base]}.Template(start(), start().Add(cmp.Or(n.lifetimes(base).CA, 10*kube.Year)))
-	template.IsCA, template.BasicConstraintsValid, template.KeyUsage = true, true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign
+	template.IsCA = true
+	template.BasicConstraintsValid = true
+	template.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return err
@@ -196,11 +199,13 @@ func (n *node) issue(l leaf) error {
 	from := start()
 	until := from.Add(cmp.Or(n.lifetimes(l.ca).Leaf, kube.Year))
 	if now := time.Now(); n.shortLifetime > 0 {
-		from, until = now.Add(-n.shortLifetime/24), now.Add(n.shortLifetime)
+		from = now.Add(-n.shortLifetime / 24)
+		until = now.Add(n.shortLifetime)
 	}
 	key, keyPEM := kube.NewRSAKey()
 	template := kube.Leaf{CN: l.cn, O: []string{l.o}, Names: l.names, Usages: kube.ForBoth}.Template(from, until)
-	template.BasicConstraintsValid, template.SubjectKeyId = true, keyID(key)
+	template.BasicConstraintsValid = true
+	template.SubjectKeyId = keyID(key)
 	cert, err := ca.SignTemplate(template, key.Public())
 	if err != nil {
 		return err

@@ -81,11 +81,16 @@ func (n *node) createToken(ctx context.Context, role string) error {
 		return err
 	}
 	random := strings.ToLower(rand.Text())
-	id, secret := random[:6], random[6:22]
+	id := random[:6]
+	secret := random[6:22]
 	data := kube.Object{"token-id": id, "token-secret": secret}
-	user, port := "kubelet-bootstrap", apiPort
+	user := "kubelet-bootstrap"
+	port := apiPort
 	if role == "controller" {
-		user, port, data[joinUsage], data[oldJoinUsage] = "controller-bootstrap", joinPort, "true", "true"
+		user = "controller-bootstrap"
+		port = joinPort
+		data[joinUsage] = "true"
+		data[oldJoinUsage] = "true"
 	} else {
 		data["usage-bootstrap-authentication"] = "true"
 	}
@@ -112,6 +117,7 @@ func (c *controller) mayJoin(r *http.Request) bool {
 	if end, err := time.Parse(time.RFC3339, field("expiration")); field("expiration") != "" && (err != nil || time.Now().After(end)) {
 		return false
 	}
-	return field("token-id") == id && field("token-secret") == secret &&
-		(field(oldJoinUsage) == "true" || field(joinUsage) == "true" && c.since(32, 0))
+	matches := field("token-id") == id && field("token-secret") == secret
+	hasNewUsage := field(joinUsage) == "true" && c.since(32, 0)
+	return matches && (field(oldJoinUsage) == "true" || hasNewUsage)
 }
