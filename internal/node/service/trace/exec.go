@@ -175,27 +175,28 @@ func isFlag(word Word) bool { return strings.HasPrefix(word.Text, "-") }
 // execShell follows "sh -c TEXT NAME ARGS" and "sh FILE ARGS".
 func (w *way) execShell(p Process, isMain bool) {
 	args := p.Args[1:]
-	var letters string
+	var isText, exportsAll bool
 	for len(args) > 0 && (isFlag(args[0]) || strings.HasPrefix(args[0].Text, "+")) {
 		option := args[0].Text
 		args = args[1:]
 		if strings.HasPrefix(option, "--") {
 			continue
 		}
-		letters += option
+		isText = isText || strings.Contains(option, "c")
+		exportsAll = exportsAll || strings.Contains(option, "a")
 		if strings.HasSuffix(option, "o") && len(args) > 0 {
 			args = args[1:] // the name of an option, as in -o pipefail
 		}
 	}
 	switch {
 	case len(args) == 0:
-	case strings.Contains(letters, "c"):
+	case isText:
 		parameters := args[1:]
 		if len(parameters) == 0 {
 			parameters = p.Args[:1]
 		}
 		s := w.newShell(p.with(parameters))
-		s.exportsAll = strings.Contains(letters, "a")
+		s.exportsAll = exportsAll
 		s.eval(args[0])
 	case slices.Contains(gates, path.Base(args[0].Text)):
 		w.exec(p.with(args), isMain)

@@ -7,6 +7,7 @@ package trace
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
@@ -144,8 +145,8 @@ func (w *way) choose() bool {
 
 // nextChoices returns how the next way begins, or nil after the last one.
 func nextChoices(choices []bool) []bool {
-	for last := len(choices) - 1; last >= 0; last-- {
-		if choices[last] {
+	for last, choice := range slices.Backward(choices) {
+		if choice {
 			return append(choices[:last:last], false)
 		}
 	}
