@@ -70,9 +70,10 @@ func received(t *testing.T, g *guest.Guest, unit string) string {
 }
 
 // answers returns what k3spki makes of each service, by asking "systemd" and by reading "files".
-func answers(t *testing.T, g *guest.Guest) map[string]map[string]distro.Command {
+// script prints the output of the program describe.
+func answers(t *testing.T, g *guest.Guest, script string) map[string]map[string]distro.Command {
 	var lists map[string][]distro.Command
-	must(t, json.Unmarshal([]byte(g.Must("describe")), &lists))
+	must(t, json.Unmarshal([]byte(g.Must(script)), &lists))
 	bySource := map[string]map[string]distro.Command{}
 	for source, commands := range lists {
 		bySource[source] = map[string]distro.Command{}
@@ -114,7 +115,7 @@ func TestOddUnitsAreReadAsSystemdRunsThem(t *testing.T) {
 	units[slices.Index(units, "other@")] = instance
 	g.Await("busctl status >/dev/null")
 	g.Must("mkdir /run/got && systemctl start '" + strings.Join(units, "' '") + "'")
-	found := answers(t, g)
+	found := answers(t, g, "describe")
 	for _, unit := range units {
 		want := received(t, g, unit)
 		for _, source := range []string{"systemd", "files"} {
@@ -127,16 +128,45 @@ func TestOddUnitsAreReadAsSystemdRunsThem(t *testing.T) {
 		t.Errorf("%d units run k3s, and these were found: %v", len(units), found)
 	}
 
-	// Until a reload, a running unit starts again as systemd has loaded it.
-	const edited = "/etc/systemd/system/k3s-edited.service"
-	g.Must(`printf '[Service]\nRemainAfterExit=yes\nExecStart=k3s server --a loaded\n' >` + edited +
-		` && systemctl daemon-reload && systemctl start k3s-edited && sed -i s/loaded/edited/ ` + edited)
-	found = answers(t, g)
-	asked := found["systemd"]["k3s-edited"]
-	if flag, _ := asked.Flag("a"); flag.Value != "loaded" || flag.File != edited || asked.Use != distro.Running || asked.Doubt != "" {
-		t.Errorf("systemd's answer is %#v", asked)
+	// The files stand in if the bus fails, and they know nothing of this variable.
+	g.Must("systemctl set-environment LIVE=yes")
+	for unit, command := range answers(t, g, "describe")["systemd"] {
+		if command.Variable("LIVE").Value != "yes" {
+			t.Errorf("systemd was not asked about %s", unit)
+		}
 	}
-	if flag, _ := found["files"]["k3s-edited"].Flag("a"); flag.Value != "edited" {
+	checkEditedUnit(t, g)
+}
+
+// checkEditedUnit edits a unit that systemd has loaded. Until a reload, it starts as it was.
+func checkEditedUnit(t *testing.T, g *guest.Guest) {
+	const (
+		name = "k3s-edited"
+		file = "/etc/systemd/system/" + name + ".service"
+	)
+	g.Must(`cat >` + file + ` <<END
+[Service]
+RemainAfterExit=yes
+ExecStartPre=/bin/sh -c 'describe >/run/before-start'
+ExecStart=k3s server --a loaded
+[Install]
+WantedBy=multi-user.target
+END
+systemctl enable ` + name + ` && systemctl show ` + name + ` && sed -i s/loaded/edited/ ` + file)
+
+	found := answers(t, g, "describe")
+	if flag, _ := found["files"][name].Flag("a"); flag.Value != "edited" {
 		t.Errorf("the files' answer is %#v", flag)
+	}
+	if doubt := found["systemd"][name].Doubt; !strings.Contains(doubt, "daemon-reload") {
+		t.Errorf("while it is stopped, the doubt is %q", doubt)
+	}
+	g.Must("systemctl start " + name)
+	for script, use := range map[string]distro.Use{"cat /run/before-start": distro.Calling, "describe": distro.Running} {
+		asked := answers(t, g, script)["systemd"][name]
+		flag, _ := asked.Flag("a")
+		if flag.Value != "loaded" || flag.File != file || asked.Use != use || asked.Doubt != "" {
+			t.Errorf("%s: systemd's answer is %#v", script, asked)
+		}
 	}
 }
