@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // afterLeak returns a server under a retired root, which would take the current tokens.
@@ -86,9 +87,12 @@ func TestAJoinedAgentSendsNoNewTokenToAServerUnderARetiredRoot(t *testing.T) {
 	if read(root, tokenFile) == old {
 		t.Error("the agent has kept its old token")
 	}
-	leaked.credentials = 0
+	s.want(0, "install --root "+root, "starts with what it has")
+
+	t.Log("it can still start with an earlier password, as after the restore of a snapshot")
+	leaked.passwords["node"] = identity.TokenPassword(pki.NewSecret(old)).Reveal()
 	s.want(0, "install --root "+root)
-	if leaked.credentials != 0 {
-		t.Error("the flag was remembered")
+	if read(root, tokenFile) != old {
+		t.Error("the agent has not got the token that the server takes")
 	}
 }

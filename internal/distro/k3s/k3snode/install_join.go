@@ -54,7 +54,15 @@ func (i installer) queryCluster(ctx context.Context, config k3s.Config, stored r
 func (i installer) queryAsJoinedAgent(ctx context.Context, config k3s.Config, stored records.Records) joinSettings {
 	ctx, cancel := context.WithTimeout(ctx, node.JoinedTimeout)
 	defer cancel()
-	settings, err := i.joiner(config, stored).asAgent(ctx)
+	join := i.joiner(config, stored)
+	settings, err := join.asAgent(ctx)
+	if errors.Is(err, errRetired) {
+		// A restored snapshot brings back a retired root with an earlier password, and
+		// the agent cannot start without them.
+		join.trustRetired = true
+		join.withholdCurrent = true
+		settings, err = join.asAgent(ctx)
+	}
 	if err != nil {
 		i.Log.Warn("the servers cannot be asked, so this node starts with what it has", "reason", err)
 		return joinSettings{}

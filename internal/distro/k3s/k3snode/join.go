@@ -27,8 +27,10 @@ type joiner struct {
 	url    string
 	stored records.Records
 	log    *slog.Logger
-	// trustRetired is set if the operator takes a retired root for a current one.
+	// trustRetired is set if a server under a retired root may be sent passwords.
 	trustRetired bool
+	// withholdCurrent keeps an agent from sending the store's newest password.
+	withholdCurrent bool
 }
 
 // joinSettings is what a node joins with.
@@ -89,7 +91,7 @@ func (j joiner) caHash(serverCA string) (string, error) {
 		if !j.trustRetired {
 			return "", errRetired
 		}
-		j.log.Warn("the cluster still runs a CA that the store has retired; joining it as --trust-retired-ca says, and `k3spki sync` on the servers has it catch up")
+		j.log.Warn("the cluster still runs a CA that the store has retired; joining it all the same, and `k3spki sync` on the servers has it catch up")
 	}
 	return pki.CAHash(serverCA, time.Now())
 }

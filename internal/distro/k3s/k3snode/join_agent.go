@@ -18,6 +18,9 @@ func (j joiner) asAgent(ctx context.Context) (joinSettings, error) {
 		return joinSettings{}, err
 	}
 	passwords := candidates(j.stored.AgentToken)
+	if j.withholdCurrent {
+		passwords = slices.DeleteFunc(passwords, j.stored.AgentToken.Current().Equal)
+	}
 	newest, err := queryAsAgent(ctx, j.config, j.url, j.url, roots, passwords)
 	if errors.Is(err, supervisor.ErrRefused) && j.stored.AgentToken.Pending {
 		return joinSettings{}, errors.New("the cluster was imported without a separate agent token, and `k3spki sync` on the servers has not introduced the stored one yet")
