@@ -78,7 +78,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 	c.boot()
 	c.awaitRunning()
 	for _, g := range c.servers {
-		must(t, contains(g.Log("k3s"), "this node starts with what it has"))
+		g.Await("journalctl --unit=k3s | grep 'starts with what it has.*store is unavailable'")
 	}
 }
 
