@@ -147,3 +147,30 @@ func TestWhichServicesRunOnTheHostsFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatIsSaidOfTheFirstMemberIsNotLost(t *testing.T) {
+	v := withEvents()
+	*v.Siblings[0].Own = running("a-events", oldRoot, both...)
+	v.Lock.Holder = "b"
+	if d := v.decide(Plan{}, nil, ""); !d.PollSoon || d.Warning != "" {
+		t.Errorf("while it waits for its turn: %+v", d)
+	}
+
+	*v.Own = Member{Name: "a", UnhealthyReason: errDown}
+	v.ReadError = errDown
+	*v.Siblings[0].Own = Member{Name: "a-events", UnhealthyReason: errDown}
+	v.Siblings[0].ReadError = errDown
+	d := v.decide(Plan{}, nil, "")
+	if said := d.Warning + v.allClusters().ReadError.Error(); d.Warning == "" || strings.Contains(said, "etcd-events") {
+		t.Errorf("while both are down: %s", said)
+	}
+}
+
+func TestLocalMembers(t *testing.T) {
+	if got := withEvents().localMembers(); len(got) != 2 || got[0].Name != "a" || got[1].Name != "a-events" {
+		t.Errorf("a host has %+v", got)
+	}
+	if got := (View{}).localMembers(); got != nil {
+		t.Errorf("a client has %+v", got)
+	}
+}
