@@ -7,6 +7,7 @@ locals {
 
   flows = {
     "API from the balancer" = { from = "api", to = "server", protocol = "tcp", ports = [6443, 6443] }
+    "Health check"          = { from = "api", to = "server", protocol = "tcp", ports = [9479, 9479] }
     "API from agents"       = { from = "agent", to = "server", protocol = "tcp", ports = [6443, 6443] }
     "API between servers"   = { from = "server", to = "server", protocol = "tcp", ports = [6443, 6443] }
     "etcd"                  = { from = "server", to = "server", protocol = "tcp", ports = [2379, 2380] }
@@ -79,10 +80,12 @@ resource "aws_lb_target_group" "api" {
   # Servers are clients of this balancer too, and could not reach themselves otherwise.
   preserve_client_ip = false
 
-  # The port opens before k3s is ready. /ping answers 200 only afterwards.
+  # k3s's own /ping answers before its API and etcd are up, so k3spki sync serves
+  # this. The image turns it on, with K3SPKI_HEALTH_ADDRESS in /etc/default/k3spki.
   health_check {
-    protocol            = "HTTPS"
-    path                = "/ping"
+    protocol            = "HTTP"
+    port                = 9479
+    path                = "/healthz"
     interval            = 10
     healthy_threshold   = 2
     unhealthy_threshold = 2

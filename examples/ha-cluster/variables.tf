@@ -20,7 +20,7 @@ variable "subnet_ids" {
 }
 
 variable "ami_id" {
-  description = "An image with k3s and k3spki, such as ../packer builds. A new one rolls the nodes."
+  description = "An image such as ../packer builds: with k3s, k3spki, and K3SPKI_HEALTH_ADDRESS=:9479 in /etc/default/k3spki. A new one rolls the nodes."
   type        = string
 }
 

@@ -190,4 +190,8 @@ func TestReleasedStepsOfK0s(t *testing.T) {
 	r.settle(r.server)
 	r.wantServerStarts(2)
 	r.check("rotated", r.server, onServer.Status(), r.leases())
+
+	address := rig.Loopback(rig.FreePort(t))
+	rig.Start(t, onServer.Command("sync", "--watch", "--health-address", address))
+	rig.AwaitHealth(t, address, "200 ok")
 }
