@@ -2,6 +2,7 @@ package main
 
 import (
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -87,7 +88,10 @@ func TestAJoinedAgentSendsNoNewTokenToAServerUnderARetiredRoot(t *testing.T) {
 	if read(root, tokenFile) == old {
 		t.Error("the agent has kept its old token")
 	}
-	s.want(0, "install --root "+root, "starts with what it has")
+	if strings.Contains(read(root, "var/lib/k3spki/node.json"), "trust_retired_ca") {
+		t.Error("the flag was remembered")
+	}
+	s.want(0, "install --root "+root, "joining it all the same")
 
 	t.Log("it can still start with an earlier password, as after the restore of a snapshot")
 	leaked.passwords["node"] = identity.TokenPassword(pki.NewSecret(old)).Reveal()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k3s/supervisor"
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 )
@@ -57,10 +58,12 @@ func (i installer) queryAsJoinedAgent(ctx context.Context, config k3s.Config, st
 	join := i.joiner(config, stored)
 	settings, err := join.asAgent(ctx)
 	if errors.Is(err, errRetired) {
-		// A restored snapshot brings back a retired root with an earlier password, and
-		// the agent cannot start without them.
+		// A restored snapshot brings back a retired root, and the agent cannot start
+		// without its hash. It offers no current password but the one that it has.
+		machine := &Machine{host: i.Host, profile: i.Profile, config: config}
+		own := identity.TokenPassword(machine.effectiveToken())
 		join.trustRetired = true
-		join.withholdCurrent = true
+		join.withholdCurrent = !own.Equal(stored.AgentToken.Current())
 		settings, err = join.asAgent(ctx)
 	}
 	if err != nil {
