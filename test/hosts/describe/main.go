@@ -40,7 +40,7 @@ func record() error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile("/run/got/"+path.Base(strings.TrimSpace(string(cgroup))), got, 0o600) //nolint:gosec // the name is the unit's
+	return os.WriteFile("/run/got/"+path.Base(strings.TrimSpace(string(cgroup))), got, 0o600)
 }
 
 func describe() error {
