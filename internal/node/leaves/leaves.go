@@ -165,7 +165,7 @@ func (r Reader) issuedAt(chain, bundle []*x509.Certificate, written time.Time) t
 func Handshake(ctx context.Context, address string) (*x509.Certificate, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // an expired or foreign certificate is what is looked for
+	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // an expired or unknown certificate is what is looked for
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err

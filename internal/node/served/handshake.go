@@ -36,7 +36,7 @@ func (h Handshake) Findings(now time.Time) []Finding {
 	case h.Leaf.Equal(h.OnDisk):
 		return nil
 	case issuer < 0:
-		return finding(Foreign, "%s serves a certificate that is not from this node's CA, but from %.100q", h.Listener, h.Leaf.Issuer.String())
+		return finding(Unrecognized, "%s serves a certificate that is not from this node's CA, but from %.100q", h.Listener, h.Leaf.Issuer.String())
 	case issuer > 0:
 		return finding(Stale, "%s serves a certificate from an earlier CA", h.Listener)
 	case now.After(h.Leaf.NotAfter):

@@ -21,8 +21,8 @@ const (
 	Added Kind = iota + 1
 	// Replaced is an argument that names a file of the user's in place of ours.
 	Replaced
-	// Foreign is a key or a certificate in use that the node's files do not know.
-	Foreign
+	// Unrecognized is a key or a certificate in use that the node's files do not know.
+	Unrecognized
 	// Stale is a difference from the disk that the end of a start may yet remove.
 	Stale
 	// Unchecked is something that could not be observed.

@@ -21,7 +21,7 @@ func (k Keys) Findings(disk Keys) []Finding {
 	}
 	switch {
 	case !slices.Contains(disk.Trusted, k.Signer):
-		add(Foreign, "the API server signs tokens with a key that is not among this server's service keys (key id %.50q)", k.Signer)
+		add(Unrecognized, "the API server signs tokens with a key that is not among this server's service keys (key id %.50q)", k.Signer)
 	case k.Signer != disk.Signer:
 		add(Stale, "the API server signs tokens with another of the service keys than its files say (key id %.50q), as if it had not been restarted", k.Signer)
 	}

@@ -61,7 +61,7 @@ func TestOnlyASettledNodeIsHeldToWhatItServes(t *testing.T) {
 	}{
 		{before: rollout.Settled, kind: Added, want: rollout.Settled, warnings: 1},
 		{before: rollout.Settled, kind: Replaced, want: rollout.Attention},
-		{before: rollout.Settled, kind: Foreign, want: rollout.Attention},
+		{before: rollout.Settled, kind: Unrecognized, want: rollout.Attention},
 		{before: rollout.Settled, kind: Stale, want: rollout.Working},
 		{before: rollout.Settled, kind: Stale, uptime: Allowance, want: rollout.Attention},
 		{before: rollout.Settled, kind: Unchecked, uptime: -time.Hour, want: rollout.Attention},
@@ -88,7 +88,7 @@ func TestAListenerIsJudgedByItsIssuer(t *testing.T) {
 		"from the present CA": {leaf: present},
 		"expired":             {leaf: present, later: 100 * pki.Year, want: Stale},
 		"from an earlier CA":  {leaf: earlier, want: Stale},
-		"from another CA":     {leaf: other, onDisk: present, want: Foreign},
+		"from another CA":     {leaf: other, onDisk: present, want: Unrecognized},
 		"its own file":        {leaf: other, onDisk: other},
 	} {
 		handshake := Handshake{Leaf: c.leaf, OnDisk: c.onDisk, Bundle: []*x509.Certificate{present, earlier}}

@@ -124,7 +124,7 @@ func readPair(h host.Host, access kube.Access) (tls.Certificate, error) {
 func (l Listener) shows(ctx context.Context, h host.Host) (*x509.Certificate, error) {
 	var leaf *x509.Certificate
 	config := &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // a foreign certificate is what is looked for
+		InsecureSkipVerify: true, //nolint:gosec // an unknown certificate is what is looked for
 		VerifyConnection: func(state tls.ConnectionState) error {
 			leaf = state.PeerCertificates[0]
 			return nil
