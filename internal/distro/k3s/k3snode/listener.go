@@ -23,10 +23,10 @@ func (m *Machine) isListenerTrigger(file host.File) bool {
 func (m *Machine) listenerMayBeStale(stored records.Records) bool {
 	hasPeers := m.profile.Join != "" || m.config.Get("server") != "" || m.config.Get("datastore-endpoint") != ""
 	hasCache := m.host.Exists(m.config.TLS("dynamic-cert.json"))
-	// The datastore has a copy too, which a server without a cache takes.
-	hasDatastore := hasPeers || m.host.Exists(m.config.Server("db"))
+	// A datastore that servers share has a copy too, which a server without a cache takes.
+	sharesDatastore := hasPeers || m.host.Exists(m.config.Server("db/etcd"))
 	switch {
-	case m.config.Distribution == identity.K3os, !hasCache && !hasDatastore:
+	case m.config.Distribution == identity.K3os, !hasCache && !sharesDatastore:
 		return false
 	case stored.Trust == nil:
 		// A cluster rotates through sync, which may so far have run only on other servers.
