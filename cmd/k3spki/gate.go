@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/drivers"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/gate"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 )
 
 // readSettings adds the file of settings to the variables that flags are read from.
@@ -20,6 +24,24 @@ func (a *app) readSettings(cmd *cobra.Command) error {
 	}
 	a.start = a.env.AddSettingsBeforeStart(found)
 	return nil
+}
+
+// startsDespite reports whether a service that waits for this install may start
+// although a flag or a variable is wrong. None of them is used then, but --root.
+func (a *app) startsDespite(ctx context.Context, cmd *cobra.Command, mistake error) bool {
+	if cmd.Name() != "install" {
+		return false
+	}
+	if _, gated := gate.Find(ctx, a.env.Get); !gated {
+		return false
+	}
+	recorded := node.Target{
+		Host:    host.New(cmp.Or(a.root, a.env.Get(gate.RootVariable))),
+		Drivers: drivers.All(),
+		Log:     slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+		Role:    a.Role,
+	}
+	return recorded.StartIfJoined(ctx, mistake)
 }
 
 // gated gives install the rules that hold before a start.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/gate"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 )
 
@@ -100,6 +101,32 @@ func TestNoDamageToItsOwnFilesKeepsAJoinedNodeFromStarting(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAMistakeInItsSettingsKeepsOnlyANewNodeFromStarting(t *testing.T) {
+	s := newSite(t, identity.K3s)
+	joined, neverStarted := s.joinedNode("server", ""), s.install("server")
+	for _, mistake := range []string{"--timeout 5", "--log-format JSON", "--store s3", "--cluster typo", "--unknown", "--elect-founder"} {
+		s.env[gate.Variable] = "true"
+		s.want(0, "install --root "+joined+" "+mistake, "starts with what it has")
+		s.want(exitUsage, "install --root "+neverStarted+" "+mistake)
+		// No service waits for a person's command.
+		s.env[gate.Variable] = ""
+		s.want(exitUsage, "install --root "+joined+" "+mistake)
+	}
+}
+
+func TestAWorkerThatHasNotJoinedIsNotSettledOnAnOldCA(t *testing.T) {
+	s := newSite(t, identity.K0s)
+	root := t.TempDir()
+	install := fmt.Sprint("install --role agent --root ", root, " --join https://127.0.0.1:", closedPort())
+	s.want(0, install)
+	request := identity.NewCARequest("prod", identity.K0s)
+	request.Generation = 2
+	s.apply(request)
+	s.want(exitFailure, "status --root "+root, "has not joined", "k3spki install")
+	s.want(0, install)
+	s.want(0, "status --root "+root)
 }
 
 func TestALostProfileDoesNotTakeTheDropInsSettingsWithIt(t *testing.T) {

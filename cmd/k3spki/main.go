@@ -60,8 +60,13 @@ func run(ctx context.Context, args []string, getenv func(string) string, stdin i
 	if errors.Is(err, fs.ErrPermission) && !strings.Contains(err.Error(), "as root") {
 		err = fmt.Errorf("%w; run this as root", err)
 	}
+	_, usage := errors.AsType[node.UsageError](err)
+	usage = usage || !app.started
+	if usage && app.startsDespite(ctx, cmd, err) {
+		return 0
+	}
 	fmt.Fprintf(stderr, "k3spki: %v\n", err)
-	if _, usage := errors.AsType[node.UsageError](err); usage || !app.started {
+	if usage {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
@@ -144,6 +145,17 @@ func (d Drivers) startAsItIs(ctx context.Context, in Install, reason error) []ho
 		in.Log.Warn("its files stay as they are", "reason", err)
 	}
 	return written
+}
+
+// StartIfJoined is for an install that could not begin, for the given reason. It
+// reports whether the node has joined, and then readies it for its start.
+func (t Target) StartIfJoined(ctx context.Context, reason error) bool {
+	in, _ := t.recall(InstallOptions{Now: time.Now})
+	if in.needsStore() || !t.Drivers.hasJoined(in) {
+		return false
+	}
+	t.Drivers.startAsItIs(ctx, in, reason)
+	return true
 }
 
 // startAfterDowngrade lets a node start that a later release has installed. That

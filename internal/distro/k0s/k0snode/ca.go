@@ -150,7 +150,11 @@ func (m Machine) observeCAs(stored *records.Records, now time.Time) (caFindings,
 		return caFindings{}, err
 	}
 	if len(held) == 0 {
-		return caFindings{item: m.bootstrapCA(trust)}, nil
+		found := caFindings{item: m.bootstrapCA(trust)}
+		if found.item.Disk != "" && found.item.Lag > 0 {
+			found.refusal = "this worker has not joined, and its token has an earlier CA than the store; `k3spki install` gives it the current one"
+		}
+		return found, nil
 	}
 	found := caFindings{
 		item:       generationItem(identity.KindCA, trust.Generation, trust.GenerationOf(held[0].cert)),
