@@ -51,7 +51,7 @@ func ParseIssuer(certificates string, key pki.Secret, purposes []Purpose) (*Issu
 			return nil, refuseIssuer("private_key_pem_wo: %v.", err)
 		}
 	}
-	issuing, err := issuingCertificates(certs)
+	issuing, err := issuingCertificates(certs, issuer.key)
 	if err != nil {
 		return nil, err
 	}
@@ -73,17 +73,27 @@ func ParseIssuer(certificates string, key pki.Secret, purposes []Purpose) (*Issu
 // certificatesOfKey picks from issuing those that key belongs to. A CA that was
 // renewed with a new key has others under the same name.
 func certificatesOfKey(issuing []*x509.Certificate, key crypto.Signer) ([]*x509.Certificate, error) {
+	matching := holdingKey(issuing, key)
+	if len(matching) == 0 {
+		return nil, refuseIssuer("private_key_pem_wo does not match the issuing certificate, %q. "+
+			"Give that certificate's key, or take it out of certificate_pem if a CA above it is to sign. "+
+			"If a CA below it is to sign, add the certificate of that CA.", issuing[0].Subject)
+	}
+	return matching, nil
+}
+
+// holdingKey returns those of certs that hold key's public half. key may be nil.
+func holdingKey(certs []*x509.Certificate, key crypto.Signer) []*x509.Certificate {
+	if key == nil {
+		return nil
+	}
 	var matching []*x509.Certificate
-	for _, cert := range issuing {
+	for _, cert := range certs {
 		if pki.SameKey(key.Public(), cert.PublicKey) {
 			matching = append(matching, cert)
 		}
 	}
-	if len(matching) == 0 {
-		return nil, refuseIssuer("private_key_pem_wo does not match the issuing certificate, %q. "+
-			"Give that certificate's key, or take it out of certificate_pem if a CA above it is to sign.", issuing[0].Subject)
-	}
-	return matching, nil
+	return matching
 }
 
 func readIssuerCertificates(text string) ([]*x509.Certificate, error) {

@@ -3,6 +3,7 @@ package identity
 import (
 	"bytes"
 	"cmp"
+	"crypto"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -90,9 +91,12 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
-// issuingCertificates returns the certificates of the lowest CA in certs. It
+// issuingCertificates returns the certificates of the lowest CA in file. It
 // goes by names, so that it also finds a CA whose signature cannot be verified.
-func issuingCertificates(certs []*x509.Certificate) ([]*x509.Certificate, error) {
+// key may be nil. It never chooses between CAs, because most plans run without
+// it and must find the same one.
+func issuingCertificates(file []*x509.Certificate, key crypto.Signer) ([]*x509.Certificate, error) {
+	certs := withoutLeaves(file, key)
 	var lowest []*x509.Certificate
 	for _, cert := range certs {
 		if !isAboveAnother(cert, certs) {
@@ -103,15 +107,61 @@ func issuingCertificates(certs []*x509.Certificate) ([]*x509.Certificate, error)
 		// The company's next root, cross-signed by this one, is no issuing CA.
 		lowest = slices.DeleteFunc(lowest, func(cert *x509.Certificate) bool { return isReissuedRoot(cert, certs) })
 	}
-	subjects := subjectsOf(lowest)
-	if len(subjects) == 1 {
+	switch len(subjectsOf(lowest)) {
+	case 0:
+		return nil, refuseAmbiguous(certs)
+	case 1:
 		return lowest, nil
 	}
-	if len(subjects) == 0 {
-		subjects = subjectsOf(certs)
+	return nil, refuseSeveralLowest(lowest, file, key)
+}
+
+// withoutLeaves drops the certificates that are no CA and signed no other, such
+// as the server's certificate at the top of an exported chain. It keeps one that
+// the user must have meant, so that the refusal can say what is wrong with it:
+// that of key, or any in a file with no CA.
+func withoutLeaves(certs []*x509.Certificate, key crypto.Signer) []*x509.Certificate {
+	hasCA := slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return cert.IsCA })
+	if !hasCA {
+		return certs
 	}
-	return nil, refuseIssuer("certificate_pem does not hold exactly one chain: any of %q could be the issuing certificate. "+
-		"Give the issuing certificate and every certificate above it up to the root, and no others.", subjects)
+	meant := holdingKey(certs, key)
+	return slices.DeleteFunc(slices.Clone(certs), func(cert *x509.Certificate) bool {
+		isLeaf := !cert.IsCA && !isAboveAnother(cert, certs)
+		return isLeaf && !slices.Contains(meant, cert)
+	})
+}
+
+// refuseSeveralLowest says why certs has more than one CA with none below it.
+// Either a missing certificate cuts one chain in two, or there is a second chain.
+func refuseSeveralLowest(lowest, certs []*x509.Certificate, key crypto.Signer) error {
+	meant := holdingKey(lowest, key)
+	suspects := meant
+	if len(meant) == 0 {
+		suspects = lowest
+	}
+	for _, suspect := range suspects {
+		best := findChains(withSubjectOf(suspect, suspects), certs)[0]
+		if !best.complete() {
+			return refuseIncomplete(best, certs)
+		}
+	}
+	if len(subjectsOf(meant)) != 1 {
+		return refuseAmbiguous(lowest)
+	}
+	others := slices.DeleteFunc(slices.Clone(lowest), func(cert *x509.Certificate) bool { return sameSubject(cert, meant[0]) })
+	return refuseIssuer("certificate_pem does not hold exactly one chain. The key belongs to %q, but a plan without the key "+
+		"could not tell which CA issues. Take out %q, and any other CA that is not above %[1]q.", meant[0].Subject, subjectsOf(others))
+}
+
+func refuseAmbiguous(candidates []*x509.Certificate) error {
+	return refuseIssuer("certificate_pem does not hold exactly one chain: any of %q could be the issuing certificate. "+
+		"Give the issuing certificate and every certificate above it up to the root, and no others.", subjectsOf(candidates))
+}
+
+// withSubjectOf returns those of certs that have cert's subject.
+func withSubjectOf(cert *x509.Certificate, certs []*x509.Certificate) []*x509.Certificate {
+	return slices.DeleteFunc(slices.Clone(certs), func(other *x509.Certificate) bool { return !sameSubject(cert, other) })
 }
 
 // isAboveAnother reports whether a certificate with another subject names cert as its issuer.

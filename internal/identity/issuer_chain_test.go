@@ -253,3 +253,50 @@ func TestStoredCAsKeepTheirChainUntilNewRoots(t *testing.T) {
 		}
 	}
 }
+
+func TestAGapInTheChainIsNamed(t *testing.T) {
+	root := order{Name: "root"}.Make(t)
+	policy := order{Name: "policy", Parent: root}.Make(t)
+	mid := order{Name: "mid", Parent: policy}.Make(t)
+	issuing := order{Name: "issuing", Parent: mid}.Make(t)
+	leaf := order{Name: "leaf", Parent: issuing, Extensions: "basicConstraints = CA:FALSE"}.Make(t)
+
+	for _, key := range []string{issuing.Key, ""} {
+		wantSameRefusal(t, export{issuing, root}, key, `lacks "CN=mid", which signed "CN=issuing"`)
+		wantSameRefusal(t, export{leaf, issuing, mid, root}, key, `lacks "CN=policy", which signed "CN=mid"`)
+		wantSameRefusal(t, export{issuing, policy, root}, key, `lacks "CN=mid", which signed "CN=issuing"`)
+	}
+	wantSameRefusal(t, export{leaf, mid, policy, root}, issuing.Key, "does not match", "add the certificate")
+}
+
+func TestACertificateThatIsNoCAIsLeftOutOfTheChain(t *testing.T) {
+	root := order{Name: "root"}.Make(t)
+	mid := order{Name: "mid", Parent: root}.Make(t)
+	issuing := order{Name: "issuing", Parent: mid}.Make(t)
+	leaf := order{Name: "leaf", Parent: issuing, Extensions: "basicConstraints = CA:FALSE"}.Make(t)
+	stored := step[*identity.Roots](t, withIssuer(t, caRequest(1, 1, 1), pemOf(issuing, mid, root), issuing.Key), nil)
+
+	for _, file := range savedExports(t, export{leaf, issuing, mid, root}) {
+		roots, _, err := createUnder(file, issuing.Key)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if companyChain(roots) != pemOf(issuing, mid, root) {
+			t.Fatal("another chain was chosen")
+		}
+		wantUnchanged(t, withIssuer(t, caRequest(1, 1, 1), file, ""), stored)
+	}
+	wantSameRefusal(t, export{leaf, issuing, mid, root}, leaf.Key, `"CN=leaf" is not a CA`)
+	wantSameRefusal(t, export{leaf}, issuing.Key, "does not match", "CN=leaf")
+}
+
+func TestASecondChainIsRefusedWithWhatToTakeOut(t *testing.T) {
+	root := order{Name: "root"}.Make(t)
+	issuing := order{Name: "issuing", Parent: root}.Make(t)
+	unrelated := order{Name: "unrelated"}.Make(t)
+	orphan := order{Name: "orphan", Parent: unrelated}.Make(t)
+
+	wantSameRefusal(t, export{issuing, root, unrelated}, issuing.Key, `key belongs to "CN=issuing"`, `Take out ["CN=unrelated"]`)
+	wantSameRefusal(t, export{issuing, root, orphan}, issuing.Key, `Take out ["CN=orphan"]`)
+	wantSameRefusal(t, export{issuing, root, unrelated}, "", "exactly one chain", "CN=issuing", "CN=unrelated")
+}
