@@ -66,6 +66,10 @@ type Command struct {
 	Environment []Setting
 	// Dir is the working directory. It is empty for the root.
 	Dir string
+	// ChangesUser is set if a wrapper runs the program as a user other than root.
+	ChangesUser bool
+	// Covered has the paths over which the service mounts others for itself alone.
+	Covered []string
 
 	// Doubt says why the program may get flags or variables beyond these. It names
 	// files, and no word of the command.
@@ -106,6 +110,11 @@ func (c Command) Path(name string) string {
 	return path.Join("/", c.Dir, name)
 }
 
+// Covers reports whether the service sees another file at an absolute path than we do.
+func (c Command) Covers(name string) bool {
+	return slices.ContainsFunc(c.Covered, func(target string) bool { return strings.HasPrefix(name+"/", target+"/") })
+}
+
 // UnknownFlagsError says that a path of the service cannot be known without running it.
 type UnknownFlagsError struct {
 	Command Command
@@ -123,6 +132,8 @@ type Services struct {
 	// Commands are in the order of their names. If the user named a service that
 	// exists, it is the only one.
 	Commands []Command
+	// NameIsUnknown is set if the user named a service that does not exist.
+	NameIsUnknown bool
 	// Suspects are in use and named after the program, but cannot be followed to it.
 	Suspects []Command
 	// Defaults has for each role what is known of the usual service, for a host

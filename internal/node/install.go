@@ -153,6 +153,8 @@ func (t Target) chooseRole(recorded identity.Role, finder *service.Finder) (iden
 func (d Drivers) plan(ctx context.Context, in Install, stored records.Records, founderSecret func() (founder.Stored, error)) (Plan, error) {
 	var err error
 	in.Profile.Distribution = stored.Trust.Distribution
+	warnOfUnknownName(in.Log, in.Finder, in.Profile.Distribution)
+	in.warnOfAgent()
 	if in.Founds, err = d.elect(ctx, in, stored, founderSecret); err != nil {
 		return Plan{}, err
 	}

@@ -107,6 +107,7 @@ func (t Target) open(ctx context.Context, profile state.Profile, options SyncOpt
 	if !known {
 		return nil, fmt.Errorf("sync and status do not look after %s", profile.Distribution)
 	}
+	warnOfUnknownName(t.Log, finder, profile.Distribution)
 	options.Restarter.Host = t.Host
 	hostname, _ := os.Hostname()
 	return driver.Open(Sync{

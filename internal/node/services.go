@@ -3,8 +3,10 @@ package node
 import (
 	"cmp"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
@@ -64,4 +66,35 @@ func roleOfService(finder *service.Finder) identity.Role {
 		return ""
 	}
 	return slices.Collect(maps.Keys(roles))[0]
+}
+
+// warnOfUnknownName warns of a --service that names nothing, where another service runs the program.
+func warnOfUnknownName(log *slog.Logger, finder *service.Finder, distribution identity.Distribution) {
+	if !finder.IsNamed() {
+		return
+	}
+	services := finder.Find(specs.Of(distribution))
+	if services.NameIsUnknown && len(services.Commands) > 0 {
+		log.Warn("--service names no service of this host; correct it, or leave it out", "given", finder.Name(), "found", serviceNames(services.Commands))
+	}
+}
+
+// warnOfAgent warns of a server's keys on a host whose services all run agents.
+func (in Install) warnOfAgent() {
+	if !in.IsServer() {
+		return
+	}
+	commands := in.Finder.Find(specs.Of(in.Profile.Distribution)).Commands
+	mayBeServer := func(command distro.Command) bool { return command.Role != identity.RoleAgent }
+	if len(commands) > 0 && !slices.ContainsFunc(commands, mayBeServer) {
+		in.Log.Warn("this host's service runs an agent, but the role server gives the host every CA key; an agent needs only --role agent", "service", serviceNames(commands))
+	}
+}
+
+func serviceNames(commands []distro.Command) string {
+	var names []string
+	for _, command := range commands {
+		names = append(names, command.Service)
+	}
+	return strings.Join(names, ",")
 }

@@ -17,6 +17,8 @@ import (
 type Config struct {
 	// CAFiles has the absolute paths of the bundles that it trusts.
 	CAFiles []string
+	// Files has each setting that names a certificate or a key, with its absolute path.
+	Files []distro.Argument
 	// ClientURLs and PeerURLs are those that use TLS, as this host reaches them.
 	ClientURLs, PeerURLs []string
 	// Doubt says why there may be more than this, without a word of the command.
@@ -34,7 +36,53 @@ type settings struct {
 }
 
 type security struct {
-	CAFile string `yaml:"trusted-ca-file"`
+	CAFile         string `yaml:"trusted-ca-file"`
+	CertFile       string `yaml:"cert-file"`
+	KeyFile        string `yaml:"key-file"`
+	ClientCertFile string `yaml:"client-cert-file"`
+	ClientKeyFile  string `yaml:"client-key-file"`
+}
+
+// fileOptions name a certificate or a key. Each has a twin that begins with "peer-".
+var fileOptions = []string{"trusted-ca-file", "cert-file", "key-file", "client-cert-file", "client-key-file"}
+
+// files returns what one section of a configuration file names.
+func (s security) files(command distro.Command, file, section string) []distro.Argument {
+	var files []distro.Argument
+	// These are in the order of fileOptions.
+	for i, value := range []string{s.CAFile, s.CertFile, s.KeyFile, s.ClientCertFile, s.ClientKeyFile} {
+		if value != "" {
+			files = append(files, distro.Argument{Component: distro.EtcdMember, Name: fileOptions[i], Value: command.Path(value), Setting: section, File: file})
+		}
+	}
+	return files
+}
+
+// givenFiles returns what a service's flags and variables name.
+func givenFiles(command distro.Command) []distro.Argument {
+	var files []distro.Argument
+	for _, prefix := range []string{"", "peer-"} {
+		for _, option := range fileOptions {
+			name := prefix + option
+			setting := lookUp(command, name)
+			file := distro.Argument{Component: distro.EtcdMember, Name: name, Value: command.Path(setting.Value), File: setting.File, Computed: setting.Computed}
+			if isVariable := setting.Name != name; isVariable || setting.Computed {
+				file.Setting = setting.Name
+			}
+			if file.Value != "" || file.Computed {
+				files = append(files, file)
+			}
+		}
+	}
+	return files
+}
+
+// lookUp returns an option's flag, or else its variable.
+func lookUp(command distro.Command, name string) distro.Setting {
+	if flag, given := command.Flag(name); given {
+		return flag
+	}
+	return command.Variable("ETCD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
 }
 
 // ReadConfig reads a service's flags and variables or, in their place, the file
@@ -42,10 +90,7 @@ type security struct {
 func ReadConfig(disk distro.Disk, command distro.Command) Config {
 	config := Config{Doubt: command.Doubt}
 	option := func(name string) string {
-		setting, given := command.Flag(name)
-		if !given {
-			setting = command.Variable("ETCD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")))
-		}
+		setting := lookUp(command, name)
 		if setting.Computed {
 			config.Doubt = fmt.Sprintf("its %s is only worked out when it starts", name)
 		}
@@ -57,7 +102,12 @@ func ReadConfig(disk distro.Disk, command distro.Command) Config {
 		if err != nil || yaml.Unmarshal([]byte(text), &read) != nil {
 			return Config{Doubt: "its configuration file cannot be read"}
 		}
+		config.Files = slices.Concat(
+			read.Client.files(command, file, "client-transport-security"),
+			read.Peer.files(command, file, "peer-transport-security"),
+		)
 	} else {
+		config.Files = givenFiles(command)
 		read = settings{
 			ClientURLs:     option("listen-client-urls"),
 			ClientHTTPURLs: option("listen-client-http-urls"),

@@ -50,7 +50,8 @@ func ReadSetup(disk distro.Disk, command distro.Command, dataDir string) (Setup,
 		TakesToken:  hasTokenFile || len(GivenTokens(command)) > 0,
 		disk:        disk,
 	}
-	knowsDir := command.File != "" && command.Doubt == "" && !dirFlag.Computed
+	isCovered := command.Covers(Spec.TLSPath(configured, ""))
+	knowsDir := command.File != "" && command.Doubt == "" && !dirFlag.Computed && !isCovered
 	if knowsDir && setup.DataDir != configured {
 		return Setup{}, fmt.Errorf("--data-dir is %s, but %s runs k0s in %s; leave the flag out, or make them agree", dataDir, setup.ServiceFile, configured)
 	}
@@ -66,7 +67,7 @@ func ReadSetup(disk distro.Disk, command distro.Command, dataDir string) (Setup,
 		// What has run here shows that these are the node's paths.
 		return setup, nil
 	}
-	return setup, checkPaths(command, dataDir != "")
+	return setup, checkPaths(command, dataDir != "", isCovered)
 }
 
 func (s Setup) configFile() string {
@@ -75,7 +76,7 @@ func (s Setup) configFile() string {
 }
 
 // checkPaths fails if the service may use other files than its known flags name.
-func checkPaths(command distro.Command, dataDirGiven bool) error {
+func checkPaths(command distro.Command, dataDirGiven, isCovered bool) error {
 	dirFlag, _ := command.Flag("data-dir")
 	tokenFlag, _ := command.Flag("token-file")
 	unknown := distro.UnknownFlagsError{Command: command, WayOut: "give its data directory with --data-dir"}
@@ -89,6 +90,8 @@ func checkPaths(command distro.Command, dataDirGiven bool) error {
 		unknown.Reason = command.Doubt
 	case dirFlag.Computed:
 		unknown.Reason = "its data directory is only worked out when it starts"
+	case isCovered:
+		unknown.Reason = "it mounts another directory over its data directory"
 	default:
 		return nil
 	}

@@ -128,16 +128,24 @@ func (c Config) likeliestDataDir() string {
 // checkPaths fails if the service may use other files than this Config names.
 func (c Config) checkPaths(dataDirGiven bool) error {
 	unknown := distro.UnknownFlagsError{Command: c.Command, WayOut: "give its data directory with --data-dir"}
+	mayUseHome := c.Is("rootless") || c.Command.ChangesUser
 	switch {
 	case c.configFileSetting().Computed:
 		unknown.Reason = "its configuration file is only named when it starts"
 		unknown.WayOut = "set " + c.variable("CONFIG_FILE") + " among its variables"
+	case c.Command.Covers(c.DropIn()):
+		unknown.Reason = "it mounts another directory over its configuration"
+		unknown.WayOut = "make that mount on the host, and not in the unit"
 	case dataDirGiven:
 		return nil
 	case c.Command.Doubt != "":
 		unknown.Reason = c.Command.Doubt
 	case c.IsComputed("data-dir"):
 		unknown.Reason = "its data directory is only worked out when it starts"
+	case mayUseHome && c.Get("data-dir") == "":
+		unknown.Reason = "it does not run as root, so its data directory may be under a user's home"
+	case c.Command.Covers(Spec(c.Distribution).TLSPath(c.DataDir, "")):
+		unknown.Reason = "it mounts another directory over its data directory"
 	default:
 		return nil
 	}

@@ -28,6 +28,8 @@ type definition struct {
 	isOpenRC  bool
 	isOneShot bool
 	doubt     string
+	// covered has the paths at which the service sees other files than we do.
+	covered []string
 }
 
 // mentions reports whether it is worth following the service in search of a program.
@@ -135,6 +137,7 @@ func (d definition) commandOf(program distro.Program, start trace.Process) distr
 		Environment: settingsOf(start.Env),
 		Dir:         start.Dir,
 		Doubt:       d.doubt,
+		Covered:     d.covered,
 	}
 	if line.isOpen {
 		command.Doubt = cmp.Or(d.doubt, "some of its flags are only worked out when it starts")

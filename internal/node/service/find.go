@@ -86,6 +86,9 @@ func (f *Finder) EachObservation() func() *Finder {
 // Unnamed returns a Finder that disregards the service that the user chose.
 func (f *Finder) Unnamed() *Finder { return newFinder(f.disk, f.isLive, "", f.manager) }
 
+// Name returns the service that the user chose, or "".
+func (f *Finder) Name() string { return f.name }
+
 // IsNamed reports whether the user chose a service.
 func (f *Finder) IsNamed() bool { return f.name != "" }
 
@@ -120,6 +123,7 @@ func (s search) services() distro.Services {
 		}
 		return found
 	}
+	found.NameIsUnknown = chosen != ""
 	commands, suspects := s.candidates()
 	found.Commands = commands
 	found.Suspects = suspects
@@ -281,6 +285,7 @@ func (s search) command(d definition, isExpected bool) (command distro.Command, 
 			command = merge(command, d.commandOf(program, start))
 		}
 		command.Doubt = cmp.Or(command.Doubt, last.Doubt)
+		command.ChangesUser = last.ChangesUser
 		return command, true
 	}
 	return s.unfollowed(d, last, isExpected)

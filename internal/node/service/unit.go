@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -38,6 +39,10 @@ type unit struct {
 	dir        string
 	isOneShot  bool
 	doubt      string
+	// binds has each SOURCE:TARGET that is mounted for the service alone.
+	binds []string
+	// preparations has the text of each ExecStartPre.
+	preparations []string
 }
 
 // commandLine is one ExecStart, before its variables are filled in.
@@ -63,6 +68,16 @@ func (u *unit) apply(d directive, file string) {
 	switch d.key {
 	case "ExecStart":
 		u.applyExecStart(d.value, file)
+	case "ExecStartPre":
+		if d.value == "" {
+			u.preparations = nil
+		}
+		u.preparations = append(u.preparations, expand(d.value))
+	case "BindPaths", "BindReadOnlyPaths":
+		if d.value == "" {
+			u.binds = nil
+		}
+		u.binds = append(u.binds, splitWords(expand(d.value), cEscapes)...)
 	case "Environment":
 		if d.value == "" {
 			u.environment = nil
@@ -169,7 +184,11 @@ func (u unit) definition(disk distro.Disk, usual []distro.Setting) definition {
 		if doubt != "" {
 			d.doubt = doubt
 		}
+		if file := strings.TrimPrefix(pattern, "-"); !disk.Exists(file) && u.prepares(file) {
+			d.doubt = "a file of its variables is not there yet, and an ExecStartPre may write it"
+		}
 	}
+	d.covered = u.covered(disk)
 	d.env = environmentOf(d.variables)
 	maps.DeleteFunc(d.env, func(name string, value trace.Word) bool {
 		return slices.Contains(u.unset, name) || slices.Contains(u.unset, name+"="+value.Text)
@@ -182,6 +201,33 @@ func (u unit) definition(disk distro.Disk, usual []distro.Setting) definition {
 		d.replaced = append(d.replaced, line.process(d.env, u.dir))
 	}
 	return d
+}
+
+// prepares reports whether an ExecStartPre has a file's whole path in it.
+func (u unit) prepares(file string) bool {
+	isSeparator := func(char rune) bool { return strings.ContainsRune(" \t\"'<>|&;()=", char) }
+	return slices.ContainsFunc(u.preparations, func(line string) bool {
+		return slices.Contains(strings.FieldsFunc(line, isSeparator), file)
+	})
+}
+
+// covered returns the targets of the unit's mounts. It leaves out those that this
+// process sees too, as it does when the service itself runs it.
+func (u unit) covered(disk distro.Disk) []string {
+	var targets []string
+	for _, bind := range u.binds {
+		bind, isOptional := strings.CutPrefix(bind, "-")
+		source, rest, _ := strings.Cut(bind, ":")
+		target, _, _ := strings.Cut(rest, ":")
+		sourceInfo, err := disk.Stat(source)
+		targetInfo, _ := disk.Stat(target) // a missing file is the same as no other
+		isSkipped := isOptional && err != nil
+		isSame := path.Clean(source) == path.Clean(target) || os.SameFile(sourceInfo, targetInfo)
+		if target != "" && !isSkipped && !isSame {
+			targets = append(targets, path.Clean(target))
+		}
+	}
+	return targets
 }
 
 func (line commandLine) process(env map[string]trace.Word, dir string) trace.Process {

@@ -72,6 +72,9 @@ func (v View) decideReload() Decision {
 		return v.finishRestart()
 	case tried:
 		return v.followAttempt(loaded || down)
+	case down && v.UsesOtherFiles:
+		d.Warning = fmt.Sprintf("etcd does not answer; if it listens elsewhere, give install --endpoint (%v)", v.Own.UnhealthyReason)
+		return d
 	case down:
 		d.Warning = fmt.Sprintf("etcd does not answer, and will read its files when it starts; if it listens elsewhere, give install --endpoint (%v)", v.Own.UnhealthyReason)
 		return d

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd/etcdnode/ostrust"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
@@ -60,6 +61,12 @@ func (Driver) Plan(_ context.Context, in node.Install, stored records.Records) (
 	}
 	if plan.Withheld {
 		in.Log.Warn("the members may not trust the new CA yet, so the certificates stay as they are; `k3spki sync` moves them")
+	}
+	if in.Profile.Role == identity.RoleEtcd {
+		services := n.findServices(in.Finder.Unnamed().Find(etcd.Spec), in.Finder.Name())
+		for _, finding := range services.foreign {
+			in.Log.Warn("etcd may not use the files that install writes", "reason", finding.Advice())
+		}
 	}
 	datastore, err := n.DatastoreFiles()
 	if err != nil {

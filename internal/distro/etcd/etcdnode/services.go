@@ -9,6 +9,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
 )
 
 // localService is a service that runs etcd on this host.
@@ -17,6 +18,8 @@ type localService struct {
 
 	name string
 	use  distro.Use
+	// mayMovePaths is set if a path may mean another file to the service than to us.
+	mayMovePaths bool
 }
 
 // localServices is the members that a host runs on its files.
@@ -30,6 +33,8 @@ type localServices struct {
 	// warnings those that may or may not be on them.
 	problems []error
 	warnings []string
+	// foreign names the members' certificates and keys that are not ours.
+	foreign []served.Finding
 }
 
 // findServices sorts the host's etcd services. chosen is the one that the user
@@ -63,6 +68,7 @@ func (n Node) findServices(found distro.Services, chosen string) localServices {
 				service.name, service.Doubt))
 		}
 	}
+	local.foreign = slices.Concat(n.foreignFiles(own), n.foreignFiles(local.siblings...))
 	return local
 }
 
@@ -71,7 +77,12 @@ func (n Node) readServices(commands []distro.Command) []localService {
 	var services []localService
 	for _, command := range commands {
 		if command.Use != distro.Masked {
-			services = append(services, localService{Config: etcd.ReadConfig(n.Host.Disk, command), name: command.Service, use: command.Use})
+			services = append(services, localService{
+				Config:       etcd.ReadConfig(n.Host.Disk, command),
+				name:         command.Service,
+				use:          command.Use,
+				mayMovePaths: command.Doubt != "" || len(command.Covered) > 0,
+			})
 		}
 	}
 	slices.SortStableFunc(services, func(a, b localService) int { return cmp.Compare(b.use, a.use) })

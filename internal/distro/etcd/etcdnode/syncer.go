@@ -14,6 +14,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 )
@@ -59,14 +60,19 @@ func (s Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 	}
 	current.view = s.view(n, n.observeCluster(ctx, current.client, current.services.endpoint))
 	current.view.Siblings = observeSiblings(ctx, current.client, current.services.siblings, current.view.Memory)
+	current.view.UsesOtherFiles = len(current.services.foreign) > 0
 	decision := current.decide()
 	if storeErr != nil && decision.Verdict == rollout.Settled {
 		decision = decision.because(rollout.Attention, "the store cannot be read, so no rotation is seen: %v", storeErr)
 	}
 	verdict, status := current.status(decision)
+	judgement := served.Node{Verdict: verdict, Findings: current.services.foreign, UserManaged: s.UserManaged}.Judge()
+	status.State = judgement.Verdict.String()
+	status.Next = cmp.Or(judgement.Reason, status.Next)
+	status.Warnings = append(status.Warnings, judgement.Warnings...)
 	return loop.Observation{
 		Report:   status,
-		Verdict:  verdict,
+		Verdict:  judgement.Verdict,
 		PollSoon: decision.PollSoon,
 		Restarts: decision.Restart,
 		Apply:    func(ctx context.Context) error { return s.apply(ctx, current, decision) },

@@ -35,6 +35,8 @@ type View struct {
 	Siblings []Sibling
 	// SiblingBlocker says why only the host's own member can be restarted, or is nil.
 	SiblingBlocker error
+	// UsesOtherFiles is set if a member is configured with certificates or keys that may not be ours.
+	UsesOtherFiles bool
 }
 
 // Cluster is what a node can see of its etcd. The zero Cluster is that of a

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"io"
 	"path"
 	"regexp"
@@ -32,7 +33,8 @@ var (
 // IsWrapper reports whether a program is known to start another.
 func IsWrapper(program string) bool {
 	name := path.Base(program)
-	return name == "env" || slices.Contains(slices.Concat(shells, gates, plainWrappers), name)
+	_, isSwitcher := switchers[name]
+	return name == "env" || isSwitcher || slices.Contains(slices.Concat(shells, gates, plainWrappers), name)
 }
 
 // exec follows a process. isMain is set if it takes the place of the service's own.
@@ -43,8 +45,11 @@ func (w *way) exec(p Process, isMain bool) {
 		return
 	}
 	name := path.Base(p.Args[0].Text)
+	_, isSwitcher := switchers[name]
 	switch {
 	case slices.Contains(bystanders, name):
+	case isSwitcher:
+		w.execAs(p, isMain)
 	case slices.Contains(gates, name), name == "busybox":
 		w.exec(p.with(p.Args[1:]), isMain)
 	case slices.Contains(shells, name):
@@ -64,13 +69,16 @@ func (w *way) exec(p Process, isMain bool) {
 func (w *way) execFile(p Process, isMain bool) {
 	file := Locate(w.Disk, p)
 	if shellScript.MatchString(FirstLine(w.Disk, file)) {
+		wasInStandIn := w.inStandIn
+		w.inStandIn = wasInStandIn || w.IsProgram(p.Args)
 		w.runFile(file, p, isMain)
+		w.inStandIn = wasInStandIn
 	}
 	if w.start != nil {
 		return
 	}
 	if w.IsProgram(p.Args) {
-		w.start = &p
+		w.start = cmp.Or(w.renamed, &p)
 		return
 	}
 	if slices.Contains(w.result.Scripts, file) {
@@ -85,6 +93,16 @@ func (w *way) execFile(p Process, isMain bool) {
 			return
 		}
 	}
+	if w.inStandIn && w.isRenamed(p, isMain) {
+		w.renamed = &p
+	}
+}
+
+// isRenamed reports whether a command would start the program if it had its name.
+func (w *way) isRenamed(p Process, isMain bool) bool {
+	hasSubcommand := len(p.Args) > 1 && p.Args[1].IsKnown() && !isFlag(p.Args[1])
+	named := slices.Concat([]Word{{Text: w.Name}}, p.Args[1:])
+	return (isMain || hasSubcommand) && w.IsProgram(named)
 }
 
 // execTail finds where a plain wrapper's own arguments end, by trying each place.

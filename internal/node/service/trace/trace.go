@@ -75,6 +75,8 @@ type Result struct {
 	Starts []Process
 	// Doubt says why a start may have more to it. It quotes no word.
 	Doubt string
+	// ChangesUser is set if a wrapper starts the program as a user other than root.
+	ChangesUser bool
 	// Assigned has every value that a script gave a variable.
 	Assigned map[string][]Word
 	// Daemon is what one of OpenRC's starters was told to start, if one was.
@@ -132,6 +134,10 @@ type way struct {
 	// written has the files that the scripts have written, whose content is not the disk's.
 	written map[string]bool
 	start   *Process
+	// inStandIn is set within a script that has the program's name. renamed is the
+	// last command there that was given what the program would be.
+	inStandIn bool
+	renamed   *Process
 }
 
 // choose answers a question. A later way gives the other answer.
