@@ -90,10 +90,11 @@ linters:
             - github.com/k3spki/terraform-provider-k3spki/internal/identity
             - github.com/k3spki/terraform-provider-k3spki/internal/ledger
             - github.com/k3spki/terraform-provider-k3spki/internal/pki
+            - github.com/k3spki/terraform-provider-k3spki/internal/report
             - github.com/k3spki/terraform-provider-k3spki/internal/store$
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
-              desc: ledger builds on pki, identity and the store interface
+              desc: ledger builds on pki, identity, report and the store interface
         report:
           list-mode: lax
           files:

@@ -71,24 +71,25 @@ func (o object) checksum() (string, error) {
 	return hex.EncodeToString(sum[:16]), nil
 }
 
+func (o object) verifyChecksum() error {
+	checksum, err := o.checksum()
+	if err != nil {
+		return err
+	}
+	if checksum != o.text("checksum") {
+		return errors.New("it was edited, as its checksum does not match")
+	}
+	return nil
+}
+
+func trimBOM(data []byte) []byte { return bytes.TrimPrefix(data, []byte("\ufeff")) }
+
 func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
 }
 
 // Encode renders record as it is stored. Equal records give equal bytes.
-func Encode(record Record) ([]byte, error) {
-	fields, err := toObject(record.wire())
-	if err != nil {
-		return nil, err
-	}
-	fields["format"] = strconv.Itoa(Format)
-	checksum, err := fields.checksum()
-	if err != nil {
-		return nil, err
-	}
-	fields["checksum"] = checksum
-	return fields.marshal()
-}
+func Encode(record Record) ([]byte, error) { return Seal(record.wire()) }
 
 // Stamp identifies one stored value.
 type Stamp struct {
@@ -106,7 +107,7 @@ func Decode(cluster string, kind Kind, data []byte) (Record, Stamp, error) {
 	if len(data) > MaxSize {
 		return nil, Stamp{}, damaged("it is larger than %d bytes", MaxSize)
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = trimBOM(data)
 	fields, err := parseObject(data)
 	if err != nil {
 		return nil, Stamp{}, err
@@ -153,12 +154,8 @@ func parseRecord(kind Kind, data []byte, fields object) (Record, error) {
 	if err := record.verify(); err != nil {
 		return nil, err
 	}
-	checksum, err := fields.checksum()
-	if err != nil {
+	if err := fields.verifyChecksum(); err != nil {
 		return nil, err
-	}
-	if checksum != fields.text("checksum") {
-		return nil, errors.New("it was edited, as its checksum does not match")
 	}
 	return record, nil
 }

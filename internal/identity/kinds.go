@@ -23,6 +23,10 @@ const (
 // optional, holds no Record, and is written by a node.
 const KindFounder Kind = "founder"
 
+// KindStatus names the secret in which a server reports on the whole cluster. It
+// too is optional, and holds no Record.
+const KindStatus Kind = "status"
+
 // KindCertificates is the class of a cluster's named certificates. No secret has this kind itself.
 const KindCertificates Kind = "certificates"
 
@@ -46,6 +50,7 @@ var kindTable = map[Kind]kindRow{
 	KindAgentToken:   {order: 6, decode: decodeToken},
 	KindCertificates: {decode: decodeCertificate},
 	KindFounder:      {},
+	KindStatus:       {},
 }
 
 // Kinds lists the records that every cluster has.

@@ -74,7 +74,9 @@ func (l *Ledger) listBelowCluster(ctx context.Context) ([]string, error) {
 }
 
 // singleKinds lists the secrets of which a cluster has at most one.
-func singleKinds() []identity.Kind { return append(identity.Kinds(), identity.KindFounder) }
+func singleKinds() []identity.Kind {
+	return append(identity.Kinds(), identity.KindFounder, identity.KindStatus)
+}
 
 // hasRecordName reports whether a secret's name ends in one such as "roots".
 func hasRecordName(name string) bool {

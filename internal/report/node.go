@@ -1,4 +1,4 @@
-// Package report is what a node says of itself, for people and for programs.
+// Package report is what a node or a cluster says of itself, for people and for programs.
 package report
 
 import (

@@ -1,0 +1,62 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
+)
+
+// Report reads the cluster's report with one call, and holds it against the
+// records that the caller knows. A report that is missing, damaged, stale or
+// about another identity is a result, with the state unknown. An error means
+// that the store could not be asked.
+func (l *Ledger) Report(ctx context.Context, known ...identity.Header) (report.Reading, error) {
+	name := l.Name(identity.KindStatus)
+	secret, err := l.Store.Get(ctx, name)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return report.NoReport(l.Cluster), nil
+	case errors.Is(err, store.ErrScheduled):
+		return report.Unusable(l.Cluster, err.Error()), nil
+	case err != nil:
+		return report.Reading{}, err
+	}
+	record, err := report.Decode(l.Cluster, secret.Value)
+	if err != nil {
+		return report.Unusable(l.Cluster, fmt.Sprintf("secret %q %v", name, err)), nil
+	}
+	return report.Judge(record.Cluster, l.Now(), known...), nil
+}
+
+// CheckedReport is Report for a caller that knows no record. It reads those of
+// kinds that the report speaks of. Give it only identity.KindTrust to read no key.
+func (l *Ledger) CheckedReport(ctx context.Context, kinds ...identity.Kind) (report.Reading, error) {
+	reading, err := l.Report(ctx)
+	if err != nil {
+		return report.Reading{}, err
+	}
+	for _, kind := range kinds {
+		if _, reported := reading.Items[report.SubjectOf(kind)]; !reported {
+			continue
+		}
+		found, err := l.fetch(ctx, kind)
+		if err != nil {
+			return report.Reading{}, err
+		}
+		if found.fault != nil {
+			return report.Unusable(l.Cluster, fmt.Sprintf("the report cannot be checked: %v", found.fault)), nil
+		}
+		reading = reading.Against(found.record.Head())
+	}
+	return reading, nil
+}
+
+// ReportedKinds lists the records that a report is checked against. Only the
+// first holds no key or token.
+func ReportedKinds() []identity.Kind {
+	return []identity.Kind{identity.KindTrust, identity.KindServiceKeys, identity.KindServerToken, identity.KindAgentToken}
+}

@@ -1,0 +1,47 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+)
+
+// Duty is work that one server at a time does for all. Each duty has a Lease of
+// its own, because servers differ in what they are able and allowed to do.
+type Duty string
+
+func (d Duty) leaseName() string { return "k3spki-duty-" + string(d) }
+
+// TakeDuty reports whether the server called name has the duty. It takes a duty
+// that is free or has lapsed, and keeps its own for another term.
+func (c Client) TakeDuty(ctx context.Context, duty Duty, name string, now time.Time, term time.Duration) (bool, error) {
+	var current lease
+	err := c.call(ctx, http.MethodGet, leasesPath+"/"+duty.leaseName(), nil, nil, &current)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return false, fmt.Errorf("reading the Lease kube-system/%s: %w", duty.leaseName(), err)
+	}
+	left := current.expires().Sub(now)
+	ours := current.Spec.Holder == name
+	switch {
+	case !ours && left > 0:
+		return false, nil
+	case ours && left > term*2/3:
+		return true, nil
+	}
+	next := current.successor(duty.leaseName())
+	next.Spec.Holder = name
+	next.Spec.Renewed = metav1.NewMicroTime(now)
+	next.Spec.Seconds = max(1, int64(term/time.Second))
+	err = c.put(ctx, next)
+	if errors.Is(err, rollout.ErrRace) {
+		return false, nil
+	}
+	return err == nil, err
+}
