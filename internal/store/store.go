@@ -62,6 +62,23 @@ type Settings struct {
 	ReplicaRegions []string          `json:"replica_regions,omitempty"`
 }
 
+// Description is what a store tells of a secret without giving its value.
+type Description struct {
+	// Version is the one that Get returns. It differs for another value even if
+	// the secret was deleted for good and made again. Callers only compare it.
+	Version Version
+	// ARN is that of Secret.
+	ARN string
+	// Settings are those that the secret has now. A failed replica is left out.
+	Settings Settings
+	// Lacks is the part of the store's own Settings that the secret does not
+	// have. It leaves out any that the back end has no use for.
+	Lacks Settings
+	// ReplicaOf names where the original is, if the secret is a replica and so
+	// takes no writes.
+	ReplicaOf string
+}
+
 // Store holds secrets under slash-separated names such as "prod/roots", which
 // are relative to the name prefix that the store was opened with. It is safe
 // for concurrent use.
@@ -71,6 +88,10 @@ type Store interface {
 	// Probe returns ErrNotFound if there is no such secret. It takes one call and
 	// does not need the value. If it succeeds, Get may still fail.
 	Probe(ctx context.Context, name string) error
+	// Describe returns the current version and the settings. It takes one call,
+	// which a caller who may not read the value can be allowed. Like Get, it may
+	// lag, and returns ErrNotFound for a secret that has no value.
+	Describe(ctx context.Context, name string) (Description, error)
 	// Put writes if the secret is still at w.Base, and returns once the new
 	// value reads back as current. A new secret gets the store's Settings.
 	// Writing the value that is already current succeeds, whatever the Base.

@@ -74,6 +74,26 @@ var contract = map[string]func(t *testing.T, s store.Store, b backend){
 		}
 	},
 
+	"a description names the current version": func(t *testing.T, s store.Store, b backend) {
+		_, err := s.Describe(t.Context(), name)
+		wantError(t, err, store.ErrNotFound, name)
+		first := put(t, s, name, "", "one")
+		described, err := b.open("").Describe(t.Context(), name)
+		must(t, err)
+		if described.Version != first.Version || described.ARN != first.ARN || described.ReplicaOf != "" {
+			t.Fatalf("wrote %s at %s, and got the description %+v", first.Version, first.ARN, described)
+		}
+		b.edit("two")
+		described, err = s.Describe(t.Context(), name)
+		must(t, err)
+		if described.Version == first.Version || described.Version != wantValue(t, s, "two").Version {
+			t.Fatalf("after an edit of %s, got the description %+v", first.Version, described)
+		}
+		must(t, s.Delete(t.Context(), name, 7))
+		_, err = s.Describe(t.Context(), name)
+		wantError(t, err, store.ErrScheduled, name)
+	},
+
 	"a write from any other base conflicts": func(t *testing.T, s store.Store, _ backend) {
 		first := put(t, s, name, "", "one")
 		put(t, s, name, first.Version, "two")

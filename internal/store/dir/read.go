@@ -32,6 +32,12 @@ func (s *Store) Probe(ctx context.Context, name string) error {
 	return err
 }
 
+// Describe implements store.Store. It has to read the file, whose digest is the version.
+func (s *Store) Describe(ctx context.Context, name string) (store.Description, error) {
+	secret, err := s.Get(ctx, name)
+	return store.Description{Version: secret.Version, ARN: secret.ARN}, err
+}
+
 // List implements store.Store.
 func (s *Store) List(_ context.Context, dir string) ([]string, error) {
 	if err := store.CheckName(dir); err != nil {
