@@ -65,6 +65,14 @@ linters:
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: pki is a leaf
+        vault:
+          list-mode: lax
+          files: ["${config-path}/internal/vault/**"]
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/vault
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: vault is a leaf
         identity:
           list-mode: lax
           files: ["${config-path}/internal/identity/**"]
@@ -80,6 +88,7 @@ linters:
           allow:
             - github.com/k3spki/terraform-provider-k3spki/internal/atomicfile
             - github.com/k3spki/terraform-provider-k3spki/internal/store
+            - github.com/k3spki/terraform-provider-k3spki/internal/vault
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: a store does not know what its bytes mean
@@ -337,7 +346,7 @@ linters:
             - pkg: github.com/hashicorp/terraform-plugin
               desc: only the provider knows of Terraform
         aws:
-          files: ["$all", "!${config-path}/internal/store/secretsmanager/**", "!${config-path}/test/**"]
+          files: ["$all", "!${config-path}/internal/store/secretsmanager/**", "!${config-path}/internal/vault/aws.go", "!${config-path}/test/**"]
           deny:
             - pkg: github.com/aws/
               desc: only its back end knows of AWS

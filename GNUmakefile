@@ -27,7 +27,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
-TEST_TOOLS := tofu terraform packer moto_server etcd kube-apiserver kube-controller-manager providers
+TEST_TOOLS := tofu terraform packer moto_server vault etcd kube-apiserver kube-controller-manager providers
 # Each package runs servers and CLIs of its own, so few run at once.
 GO_TEST := K3SPKI_TEST_BIN="$(CURDIR)/bin" go -C test test -count=1 -p 2 -timeout 40m
 

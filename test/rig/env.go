@@ -11,8 +11,8 @@ const nowhere = "http://127.0.0.1:1"
 
 // Env returns an environment for a child process that holds nothing of the
 // user's but PATH and TMPDIR. It has an empty home and dummy AWS credentials.
-// The AWS endpoint and the HTTP proxies are a closed loopback port, so a
-// request for anything but loopback fails at once.
+// The AWS endpoint, Vault and the HTTP proxies are a closed loopback port, so
+// a request for anything but loopback fails at once.
 //
 // Each extra is NAME=VALUE and overrides a default, as os/exec keeps the last.
 func Env(t testing.TB, extra ...string) []string {
@@ -35,6 +35,7 @@ func EnvAt(home string, extra ...string) []string {
 		"AWS_EC2_METADATA_DISABLED=true",
 		"AWS_CONFIG_FILE=" + filepath.Join(home, ".aws", "config"),
 		"AWS_SHARED_CREDENTIALS_FILE=" + filepath.Join(home, ".aws", "credentials"),
+		"VAULT_ADDR=" + nowhere,
 		"CHECKPOINT_DISABLE=1",
 		"HTTP_PROXY=" + nowhere,
 		"HTTPS_PROXY=" + nowhere,
