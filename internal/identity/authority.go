@@ -78,6 +78,8 @@ type authority struct {
 	// rootKey is empty for an imported CA, one under a company's issuer, and one
 	// that is its own root.
 	rootKey pki.Secret
+	// standIn is set while the first entry is a draft that the issuer has yet to sign.
+	standIn *pki.StandIn
 }
 
 // selfSignedAuthority is a CA that is its own root.
@@ -121,6 +123,20 @@ func (a authority) bundle(retireBefore int) string {
 		return a.imported
 	}
 	return pki.EncodeCertificates(a.trusted(retireBefore)...)
+}
+
+// hash returns the K10 hash of the CA's certificate file, or the one that a
+// draft will have once it is signed.
+func (a authority) hash(retireBefore int, now time.Time) (string, error) {
+	if a.standIn == nil {
+		return pki.CAHash(a.bundle(retireBefore), now)
+	}
+	certs := a.standIn.In(a.trusted(retireBefore))
+	chain, err := pki.Verify(certs[0], certs[1:], nil, now)
+	if err != nil {
+		return "", err
+	}
+	return pki.Fingerprint(chain[len(chain)-1]), nil
 }
 
 func (a authority) retiredBundle(retireBefore int) string {

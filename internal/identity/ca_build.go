@@ -55,7 +55,7 @@ func makeAuthorities(purposes []Purpose, makeOne authorityMaker) (map[Purpose]au
 // recordHashAndSigner fills in the fields that follow from a new generation's first CA.
 func (r *Roots) recordHashAndSigner(now time.Time) error {
 	first := r.authorities[r.Distribution.firstPurpose()]
-	hash, err := pki.CAHash(first.bundle(r.RetireBefore), now)
+	hash, err := first.hash(r.RetireBefore, now)
 	if err != nil {
 		return err
 	}
@@ -101,19 +101,6 @@ func (q CARequest) signerUnderRoot(purpose Purpose, root pki.CA, rootKey pki.Sec
 	}
 	signer.rootKey = rootKey
 	return signer.with(entry{role: certRoot, cert: root.Cert}), nil
-}
-
-// signerUnderIssuer makes a signing CA under the company's issuing CA.
-func (q CARequest) signerUnderIssuer(purpose Purpose, now time.Time) (authority, error) {
-	validity := min(q.Validity, q.Issuer.remaining(now))
-	signer, err := q.newSigner(purpose, q.Issuer.ca(), now, validity)
-	if err != nil {
-		return authority{}, err
-	}
-	for _, cert := range q.Issuer.chain {
-		signer = signer.with(entry{role: certIssuer, cert: cert})
-	}
-	return signer, nil
 }
 
 func (q CARequest) newSigner(purpose Purpose, parent pki.CA, now time.Time, validity time.Duration) (authority, error) {

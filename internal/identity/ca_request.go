@@ -52,7 +52,8 @@ func (q CARequest) Target() Target {
 	return Target{Kind: KindRoots, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation}
 }
 
-func (q CARequest) create(at Attempt) (Primary, error) {
+// draftFirst makes generation 1, short of the issuer's signature.
+func (q CARequest) draftFirst(at Attempt) (Primary, error) {
 	q.Distribution = cmp.Or(q.Distribution, DefaultDistribution)
 	if _, err := ParseDistribution(string(q.Distribution)); err != nil {
 		return nil, refuseBecause("distribution", "Unknown distribution", err)
@@ -94,11 +95,8 @@ func (q CARequest) amend(stored Primary, at Attempt) (Primary, error) {
 	return next, nil
 }
 
-func (q CARequest) rotate(stored Primary, at Attempt) (Primary, error) {
-	old, err := As[*Roots](stored)
-	if err != nil {
-		return nil, err
-	}
+// draftNext makes the generation after old, short of the issuer's signature.
+func (q CARequest) draftNext(old *Roots, at Attempt) (Primary, error) {
 	if err := q.checkDistribution(old); err != nil {
 		return nil, err
 	}

@@ -158,7 +158,9 @@ func linkToOldCA(fresh authority, stored *Roots, purpose Purpose, now time.Time)
 // client with the old bundle accepts next's leaves. A limit on path length can
 // pass the first check and fail the second.
 func checkReplacement(old, next authority, retireBefore int, now time.Time) error {
-	if err := CheckCARotation(old.bundle(retireBefore), next.bundle(retireBefore), next.key, now); err != nil {
+	oldCerts := next.standIn.In(old.trusted(retireBefore))
+	nextCerts := next.standIn.In(next.trusted(retireBefore))
+	if err := checkNewChain(oldCerts, nextCerts, now); err != nil {
 		return err
 	}
 	signer, err := next.signer()
@@ -170,7 +172,7 @@ func checkReplacement(old, next authority, retireBefore int, now time.Time) erro
 	if err != nil {
 		return err
 	}
-	if _, err := pki.Verify(leaf, old.trusted(retireBefore), next.trusted(retireBefore), now); err != nil {
+	if _, err := pki.Verify(leaf, oldCerts, nextCerts, now); err != nil {
 		return fmt.Errorf("a client with the old bundle would reject new certificates: %w", err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -71,6 +72,8 @@ type Attempt struct {
 	// Rehearsal is set when the record is only for a plan and will be thrown
 	// away. It may then get cheaper keys, and must fit with room to spare.
 	Rehearsal bool
+	// Context bounds the calls to an issuer. It may be nil.
+	Context context.Context
 }
 
 // Request is one resource's configuration.

@@ -2,6 +2,7 @@ package identity
 
 import (
 	"bytes"
+	"context"
 	"crypto"
 	"crypto/x509"
 	"errors"
@@ -17,7 +18,10 @@ const maxIssuerCertificates = 16
 
 // Issuer is a company's CA. Its key signs, and is never stored.
 type Issuer struct {
-	key      crypto.Signer
+	// signer is nil if the configuration has no way to sign.
+	signer pki.Issuer
+	// remote is set if signer is a service, which is asked for nothing until a generation is made.
+	remote   bool
 	purposes []Purpose
 	// certs holds all that the user gave.
 	certs []*x509.Certificate
@@ -45,51 +49,84 @@ func ParseIssuer(certificates string, key pki.Secret, purposes []Purpose) (*Issu
 	if err != nil {
 		return nil, refuseIssuer("certificate_pem: %v.", err)
 	}
-	if !key.IsZero() {
-		issuer.key, err = readIssuerKey(key)
-		if err != nil {
-			return nil, refuseIssuer("private_key_pem_wo: %v.", err)
-		}
+	issuer.certs = certs
+	if key.IsZero() {
+		return issuer.withChainsOf(nil)
 	}
-	issuing, err := issuingCertificates(certs, issuer.key)
+	private, err := readIssuerKey(key)
+	if err != nil {
+		return nil, refuseIssuer("private_key_pem_wo: %v.", err)
+	}
+	issuer.signer = pki.LocalIssuer{Key: private}
+	return issuer.withChainsOf(private.Public())
+}
+
+// ParseRemoteIssuer is ParseIssuer for a CA whose key stays with signer. It does not call signer.
+func ParseRemoteIssuer(certificates string, signer pki.Issuer, purposes []Purpose) (*Issuer, error) {
+	issuer, err := ParseIssuer(certificates, pki.Secret{}, purposes)
 	if err != nil {
 		return nil, err
 	}
-	if issuer.key != nil {
-		issuing, err = certificatesOfKey(issuing, issuer.key)
-		if err != nil {
-			return nil, err
-		}
-	}
-	issuer.certs = certs
-	issuer.candidates = findChains(issuing, certs)
-	issuer.chain = issuer.candidates[0]
-	if !issuer.chain.complete() {
-		return nil, refuseIncomplete(issuer.chain, certs)
-	}
+	issuer.signer = signer
+	issuer.remote = true
 	return issuer, nil
 }
 
-// certificatesOfKey picks from issuing those that key belongs to. A CA that was
-// renewed with a new key has others under the same name.
-func certificatesOfKey(issuing []*x509.Certificate, key crypto.Signer) ([]*x509.Certificate, error) {
-	matching := holdingKey(issuing, key)
-	if len(matching) == 0 {
-		return nil, refuseIssuer("private_key_pem_wo does not match the issuing certificate, %q. "+
-			"Give that certificate's key, or take it out of certificate_pem if a CA above it is to sign. "+
-			"If a CA below it is to sign, add the certificate of that CA.", issuing[0].Subject)
+// withRemoteKey asks a remote signer for its public key, and returns i with only
+// the chains that start from that key. i may be nil.
+func (i *Issuer) withRemoteKey(ctx context.Context) (*Issuer, error) {
+	if i == nil || !i.remote {
+		return i, nil
 	}
-	return matching, nil
+	key, err := i.signer.PublicKey(ctx)
+	if err != nil {
+		return nil, Refuse("issuer", "The issuer cannot be used",
+			"New CAs are to be signed, but reading the public key of %s failed: %v. The store is unchanged.", i.signer, err)
+	}
+	return i.withChainsOf(key)
+}
+
+// withChainsOf returns i with the chains that start from key, or with all if key is nil.
+func (i *Issuer) withChainsOf(key crypto.PublicKey) (*Issuer, error) {
+	issuing, err := issuingCertificates(i.certs, key)
+	if err != nil {
+		return nil, err
+	}
+	if key != nil {
+		// A CA that was renewed with a new key has others under the same name.
+		matching := holdingKey(issuing, key)
+		if len(matching) == 0 {
+			return nil, i.refuseOtherKey(issuing[0])
+		}
+		issuing = matching
+	}
+	next := *i
+	next.candidates = findChains(issuing, i.certs)
+	next.chain = next.candidates[0]
+	if !next.chain.complete() {
+		return nil, refuseIncomplete(next.chain, i.certs)
+	}
+	return &next, nil
+}
+
+func (i *Issuer) refuseOtherKey(issuing *x509.Certificate) error {
+	if i.remote {
+		return refuseIssuer("The public key of %s does not match the issuing certificate, %q. "+
+			"Name the signer that has that certificate's key, or put this signer's own certificate and chain in certificate_pem.", i.signer, issuing.Subject)
+	}
+	return refuseIssuer("private_key_pem_wo does not match the issuing certificate, %q. "+
+		"Give that certificate's key, or take it out of certificate_pem if a CA above it is to sign. "+
+		"If a CA below it is to sign, add the certificate of that CA.", issuing.Subject)
 }
 
 // holdingKey returns those of certs that hold key's public half. key may be nil.
-func holdingKey(certs []*x509.Certificate, key crypto.Signer) []*x509.Certificate {
+func holdingKey(certs []*x509.Certificate, key crypto.PublicKey) []*x509.Certificate {
 	if key == nil {
 		return nil
 	}
 	var matching []*x509.Certificate
 	for _, cert := range certs {
-		if pki.SameKey(key.Public(), cert.PublicKey) {
+		if pki.SameKey(key, cert.PublicKey) {
 			matching = append(matching, cert)
 		}
 	}
@@ -172,8 +209,6 @@ func (i *Issuer) withUsableChain(distribution Distribution, now time.Time) (*Iss
 	}
 	return nil, refusals[0]
 }
-
-func (i *Issuer) ca() pki.CA { return pki.CA{Cert: i.chain[0], Key: i.key} }
 
 // remaining is how long from now the whole chain is valid. A company's
 // intermediate may well outlive its root.

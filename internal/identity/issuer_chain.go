@@ -56,13 +56,7 @@ func (c issuerChain) keyIDsMatch() bool {
 
 // hasCA reports whether the chain holds cert, or another certificate for the same CA.
 func (c issuerChain) hasCA(cert *x509.Certificate) bool {
-	return slices.ContainsFunc(c, func(other *x509.Certificate) bool { return sameCA(cert, other) })
-}
-
-// sameCA reports whether two certificates have one subject and one key, so that
-// either verifies whatever the CA signed.
-func sameCA(a, b *x509.Certificate) bool {
-	return sameSubject(a, b) && bytes.Equal(a.RawSubjectPublicKeyInfo, b.RawSubjectPublicKeyInfo)
+	return slices.ContainsFunc(c, func(other *x509.Certificate) bool { return pki.SameCA(cert, other) })
 }
 
 func sameSubject(a, b *x509.Certificate) bool { return bytes.Equal(a.RawSubject, b.RawSubject) }
@@ -95,7 +89,7 @@ func trueFirst(a, b bool) int {
 // goes by names, so that it also finds a CA whose signature cannot be verified.
 // key may be nil. It never chooses between CAs, because most plans run without
 // it and must find the same one.
-func issuingCertificates(file []*x509.Certificate, key crypto.Signer) ([]*x509.Certificate, error) {
+func issuingCertificates(file []*x509.Certificate, key crypto.PublicKey) ([]*x509.Certificate, error) {
 	certs := withoutLeaves(file, key)
 	var lowest []*x509.Certificate
 	for _, cert := range certs {
@@ -120,7 +114,7 @@ func issuingCertificates(file []*x509.Certificate, key crypto.Signer) ([]*x509.C
 // as the server's certificate at the top of an exported chain. It keeps one that
 // the user must have meant, so that the refusal can say what is wrong with it:
 // that of key, or any in a file with no CA.
-func withoutLeaves(certs []*x509.Certificate, key crypto.Signer) []*x509.Certificate {
+func withoutLeaves(certs []*x509.Certificate, key crypto.PublicKey) []*x509.Certificate {
 	hasCA := slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return cert.IsCA })
 	if !hasCA {
 		return certs
@@ -134,7 +128,7 @@ func withoutLeaves(certs []*x509.Certificate, key crypto.Signer) []*x509.Certifi
 
 // refuseSeveralLowest says why certs has more than one CA with none below it.
 // Either a missing certificate cuts one chain in two, or there is a second chain.
-func refuseSeveralLowest(lowest, certs []*x509.Certificate, key crypto.Signer) error {
+func refuseSeveralLowest(lowest, certs []*x509.Certificate, key crypto.PublicKey) error {
 	meant := holdingKey(lowest, key)
 	suspects := meant
 	if len(meant) == 0 {
@@ -175,7 +169,7 @@ func isAboveAnother(cert *x509.Certificate, certs []*x509.Certificate) bool {
 func isReissuedRoot(cert *x509.Certificate, certs []*x509.Certificate) bool {
 	var copies []*x509.Certificate
 	for _, other := range certs {
-		if sameCA(cert, other) {
+		if pki.SameCA(cert, other) {
 			copies = append(copies, other)
 		}
 	}

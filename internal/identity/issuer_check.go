@@ -20,8 +20,8 @@ func (i *Issuer) check(distribution Distribution, now time.Time) error {
 		return nil
 	case !distribution.TakesChains():
 		return refuseIssuer("%s takes one self-signed certificate per CA, so it cannot be put under a company CA. Remove issuer.", distribution)
-	case i.key == nil:
-		return refuseIssuer("New CAs are to be signed, which takes the issuer's key. Set private_key_pem_wo for this apply.")
+	case i.signer == nil:
+		return refuseIssuer("New CAs are to be signed, which takes the issuer's key. Set private_key_pem_wo for this apply, or vault_mount or kms_key_id.")
 	case !i.chain.complete():
 		return refuseIncomplete(i.chain, i.certs)
 	}
@@ -32,7 +32,7 @@ func (i *Issuer) check(distribution Distribution, now time.Time) error {
 		if !slices.Contains(distribution.Purposes(), purpose) {
 			return refuseIssuer("%s has no %.40q CA. Set purposes to some of %v.", distribution, purpose, distribution.Purposes())
 		}
-		if err := i.verifyTrialLeaf(purpose, now); err != nil {
+		if err := i.chain.verifyTrialCA(purpose, now); err != nil {
 			return refuseIssuer("A trial certificate from a %s CA under this issuer does not verify against the company's root: %v. "+
 				"Ask for an issuing CA with no limit on extended key usage or names.", purpose, err)
 		}
@@ -117,27 +117,36 @@ func lacksKeyUsage(cert *x509.Certificate) bool {
 	return !slices.ContainsFunc(cert.Extensions, func(extension pkix.Extension) bool { return extension.Id.Equal(oidKeyUsage) })
 }
 
-// verifyTrialLeaf issues a throwaway CA and leaf, and verifies the leaf against
-// the company's root alone. Trusting the whole bundle would hide the limits that
-// the upper certificates set.
-func (i *Issuer) verifyTrialLeaf(purpose Purpose, now time.Time) error {
+// verifyTrialCA is verifyTrialLeaf for a throwaway CA, which a stand-in signs.
+func (c issuerChain) verifyTrialCA(purpose Purpose, now time.Time) error {
 	key, err := pki.GenerateKey(pki.ECDSAP256)
 	if err != nil {
 		return err
 	}
-	signer, err := i.ca().NewIntermediate("trial-ca", key, now, time.Hour)
+	standIn, err := pki.NewStandIn(c[0])
 	if err != nil {
 		return err
 	}
+	signer, err := standIn.Draft("trial-ca", key, now, time.Hour, 0)
+	if err != nil {
+		return err
+	}
+	return issuerChain(standIn.In(c)).verifyTrialLeaf(signer, purpose, now)
+}
+
+// verifyTrialLeaf has signer, a CA under c, issue a throwaway leaf, and verifies
+// that against the company's root alone. Trusting the whole bundle would hide the
+// limits that the upper certificates set.
+func (c issuerChain) verifyTrialLeaf(signer pki.CA, purpose Purpose, now time.Time) error {
 	leaf := trialLeaf(purpose)
-	cert, err := signer.Issue(leaf, key.Public(), now)
+	cert, err := signer.Issue(leaf, signer.Key.Public(), now)
 	if err != nil {
 		return err
 	}
-	last := len(i.chain) - 1
+	last := len(c) - 1
 	options := x509.VerifyOptions{
-		Roots:         pki.Pool(i.chain[last]),
-		Intermediates: pki.Pool(i.chain[:last]...),
+		Roots:         pki.Pool(c[last]),
+		Intermediates: pki.Pool(c[:last]...),
 		CurrentTime:   now,
 	}
 	options.Intermediates.AddCert(signer.Cert)

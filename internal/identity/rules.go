@@ -2,6 +2,7 @@ package identity
 
 import (
 	"crypto"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,14 +24,22 @@ func CheckCARotation(oldBundle, newBundle string, newKey pki.Secret, now time.Ti
 	if err != nil {
 		return fmt.Errorf("the new bundle: %w", err)
 	}
+	if err := checkNewChain(old, certs, now); err != nil {
+		return err
+	}
+	_, err = pki.ParseCA(newBundle, newKey)
+	return err
+}
+
+// checkNewChain is the part of CheckCARotation that concerns the certificates.
+func checkNewChain(old, certs []*x509.Certificate, now time.Time) error {
 	if len(certs) == 1 {
 		return errors.New("the new bundle holds a single certificate")
 	}
 	if _, err := pki.Verify(certs[0], old, certs[1:], now); err != nil {
 		return fmt.Errorf("the new CA does not verify against the old roots: %w", err)
 	}
-	_, err = pki.ParseCA(newBundle, newKey)
-	return err
+	return nil
 }
 
 // CheckServiceKeyRotation applies rotate-ca's rule for service.key: the first

@@ -48,7 +48,7 @@ func (l *Ledger) decide(ctx context.Context, request identity.Request, inState *
 	}
 	now := l.Now()
 	from := found.startingPoint(target, inState, now)
-	action, record, err := identity.Next(request, from, identity.Attempt{Now: now, Rehearsal: dryRun})
+	action, record, err := identity.Next(request, from, identity.Attempt{Now: now, Rehearsal: dryRun, Context: ctx})
 	if err != nil {
 		return Outcome{}, survey{}, err
 	}
