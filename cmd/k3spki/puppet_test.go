@@ -213,7 +213,7 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.leases[lease["metadata"]["name"].(string)] = pkitest.Must(json.Marshal(lease))
 	case name == "leases":
 		reports := maps.Clone(p.leases)
-		delete(reports, "k3spki")
+		maps.DeleteFunc(reports, func(name string, _ json.RawMessage) bool { return !strings.HasPrefix(name, "k3spki-server-") })
 		answer = map[string]any{"items": slices.Collect(maps.Values(reports))}
 	case p.leases[name] != nil:
 		answer = p.leases[name]

@@ -29,7 +29,8 @@ type syncFlags struct {
 
 func (s *syncFlags) addTo(cmd *cobra.Command) {
 	s.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
-	addDuration(s.flags, &s.options.Interval, "interval", records.DefaultInterval, "the time between two readings of the store")
+	addDuration(s.flags, &s.options.Interval, "interval", records.DefaultInterval,
+		"the time between two readings of the store; unless you set it, nodes learn of a change from the cluster where they can")
 	s.flags.StringVar(&s.renewBetween, "renew-between", "50,80", "renew each certificate between these `percentages` of its life")
 	s.flags.StringVar(&s.window, "maintenance-window", "", "restart only in this `window`, such as \"Sat,Sun 02:00-05:00 UTC\"")
 	addDuration(s.flags, &s.options.Grace, "grace", 24*time.Hour, "how long old CAs and keys stay trusted once every node runs the new ones")
@@ -72,6 +73,7 @@ func (s *syncFlags) inherit(target node.Target) error {
 func (s *syncFlags) parse() (node.SyncOptions, error) {
 	options := s.options
 	options.Now = time.Now
+	options.FixedInterval = s.flags.Changed("interval")
 	if options.Interval <= 0 || options.Restarter.Timeout <= 0 {
 		return options, node.Usagef("--interval and --restart-timeout must be above zero")
 	}

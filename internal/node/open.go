@@ -26,11 +26,15 @@ type SyncOptions struct {
 
 	// Interval is the time between two readings of the store.
 	Interval time.Duration
+	// FixedInterval is set if the user chose it, so that the cluster does not change it.
+	FixedInterval bool
 	// ReadOnly is set if nothing on the node may change.
 	ReadOnly bool
 
 	// withoutStore opens the node only to ask about its service.
 	withoutStore bool
+	// watched is set if the node stays open, so that others can rely on it.
+	watched bool
 }
 
 // Sync is the node that a Driver is to open.
@@ -153,6 +157,7 @@ func (t Target) poller(ctx context.Context, profile state.Profile, options SyncO
 		Fetcher:  records.Fetcher{Ledger: cluster, Seen: profile.Seen, Log: t.Log},
 		Kinds:    profile.Reads(),
 		Interval: options.Interval,
+		Adaptive: options.watched && !options.FixedInterval,
 	}
 	if !options.ReadOnly {
 		poller.Saw = func(seen map[identity.Kind]identity.Mark) error { return t.recordSeen(profile, seen) }

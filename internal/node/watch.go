@@ -69,6 +69,7 @@ func (t Target) ClearFailures(ctx context.Context) error {
 // records another lineage or other settings, as it does when a cluster that was
 // only being renewed is adopted.
 func (t Target) Watched(ctx context.Context, options SyncOptions) loop.Node {
+	options.watched = true
 	return &reopening{
 		profile: t.checkedProfile,
 		open:    func() (loop.Node, error) { return t.Open(ctx, options) },

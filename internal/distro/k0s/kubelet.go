@@ -74,10 +74,13 @@ func configuredCertDir(disk distro.Disk, layout Layout) string {
 	return path.Join(layout.DataDir, "kubelet/pki")
 }
 
+// ClientFile returns the file that has the kubelet's client certificate and its key.
+func (k Kubelet) ClientFile() string { return path.Join(k.CertDir, kubeletClientFile) }
+
 // Leaves lists the certificates that the kubelet renews by itself.
 func (k Kubelet) Leaves() []distro.Leaf {
 	return []distro.Leaf{
-		{Path: path.Join(k.CertDir, kubeletClientFile), Watched: true},
+		{Path: k.ClientFile(), Watched: true},
 		{Path: path.Join(k.CertDir, kubeletServerFile), Watched: true},
 	}
 }

@@ -27,6 +27,7 @@ func (b Both) Observe(ctx context.Context) (Observation, error) {
 		Verdict:  verdict,
 		PollSoon: first.PollSoon || second.PollSoon,
 		Restarts: first.Restarts || second.Restarts,
+		Wait:     first.Wait,
 		// The second goes first, as the first may need its files to start.
 		Apply: func(ctx context.Context) error { return errors.Join(second.Apply(ctx), first.Apply(ctx)) },
 	}, nil

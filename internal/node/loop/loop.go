@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/jitter"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
@@ -36,6 +36,8 @@ type Observation struct {
 	Restarts bool
 	// Apply takes the step. It is called whatever the verdict.
 	Apply func(context.Context) error
+	// Wait, if set, passes the pause before Watch observes again. It may end sooner.
+	Wait func(ctx context.Context, pause time.Duration)
 }
 
 // Loop runs a node.
@@ -84,7 +86,8 @@ func (l *Loop) Run(ctx context.Context, timeout time.Duration) (Observation, err
 				return observation, lastFailure
 			}
 		}
-		if !sleep(ctx, min(pause, busyPoll)) {
+		sleep(ctx, jitter.Vary(min(pause, busyPoll)))
+		if ctx.Err() != nil {
 			return observation, ctx.Err()
 		}
 	}
@@ -93,17 +96,19 @@ func (l *Loop) Run(ctx context.Context, timeout time.Duration) (Observation, err
 // Watch takes steps until ctx ends. It outlasts every failure, with a pause that doubles.
 func (l *Loop) Watch(ctx context.Context) {
 	failures := 0
-	for {
-		_, pause, err := l.step(ctx)
+	for ctx.Err() == nil {
+		observation, pause, err := l.step(ctx)
 		if err != nil {
 			pause = min(l.Poll, busyPoll<<min(failures, 10))
 			failures++
 		} else {
 			failures = 0
 		}
-		if !sleep(ctx, pause) {
-			return
+		wait := sleep
+		if observation.Wait != nil {
+			wait = observation.Wait
 		}
+		wait(ctx, jitter.Vary(pause))
 	}
 }
 
@@ -184,16 +189,9 @@ func (l *Loop) announce(ctx context.Context, observation Observation) {
 	l.Log.Log(ctx, level, status.State, "next", status.Next)
 }
 
-// Jitter returns d, give or take a fifth, so that nodes drift apart.
-func Jitter(d time.Duration) time.Duration {
-	return time.Duration(float64(d) * (0.8 + 0.4*rand.Float64())) //nolint:gosec // jitter is no secret
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
+func sleep(ctx context.Context, pause time.Duration) {
 	select {
 	case <-ctx.Done():
-		return false
-	case <-time.After(Jitter(d)):
-		return ctx.Err() == nil
+	case <-time.After(pause):
 	}
 }

@@ -84,6 +84,8 @@ type Findings struct {
 	NothingAside bool
 	// Items describes the node's identity, for status.
 	Items []report.Item
+	// Question is how an agent learns from its servers that the store has changed.
+	Question records.Question
 
 	// Configure goes with Rounds and Agent, Submit with Rounds, and ReplaceFiles
 	// with Files. They are as in rollout.Effects.

@@ -76,6 +76,7 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		Restarts: decision.Restart != nil,
 		PollSoon: current.othersWait(),
 		Apply:    func(ctx context.Context) error { return decision.Apply(ctx, current) },
+		Wait:     s.Source.Waiter(current.informant()),
 	}, nil
 }
 

@@ -76,6 +76,8 @@ func (s Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		PollSoon: decision.PollSoon,
 		Restarts: decision.Restart,
 		Apply:    func(ctx context.Context) error { return s.apply(ctx, current, decision) },
+		// Members are few and read one secret, so each reads for itself. Clients may be many.
+		Wait: s.Source.Waiter(records.Alone{Leads: n.Profile.Role == identity.RoleEtcd}),
 	}, nil
 }
 

@@ -37,7 +37,7 @@ func (m Machine) Observe(_ context.Context, known syncer.Known) (syncer.Findings
 	}
 	if m.facts.IsAgent {
 		pending := pendingFiles{host: m.host, cas: cas.files}
-		return syncer.Findings{Files: files, Items: []report.Item{cas.item}, ReplaceFiles: pending.write}, nil
+		return syncer.Findings{Files: files, Items: []report.Item{cas.item}, ReplaceFiles: pending.write, Question: m.askForCA}, nil
 	}
 	return m.observeController(known, files, cas)
 }

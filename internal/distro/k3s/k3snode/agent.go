@@ -45,6 +45,7 @@ func (o observation) observeAgent(ctx context.Context) (syncer.Findings, error) 
 	if o.view.NeedsAccepted() {
 		agent.Accepted = o.acceptedByAll(ctx, o.agentCredentials(serverCA))
 	}
+	findings.Question = o.question(serverCA)
 	findings.Items = []report.Item{o.caItem(serverCA), tokenItem(o.stored.AgentToken, agent.Configured.AgentToken)}
 	return findings, nil
 }

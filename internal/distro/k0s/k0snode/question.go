@@ -1,0 +1,59 @@
+package k0snode
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+)
+
+// rootCAPath has the ca.crt of the leading controller. See root-ca-file in
+// k0sproject/k0s, pkg/component/controller/controllermanager.go. A kubelet may
+// read it while its Node runs a pod of kube-system that mounts it, as kube-proxy does.
+const rootCAPath = "/api/v1/namespaces/kube-system/configmaps/kube-root-ca.crt"
+
+// askForCA is an idle worker's regular question. A handshake would not do, since a
+// CA that is renewed on its key signs the same certificates. The token does not
+// matter to a worker that has joined.
+func (m Machine) askForCA(ctx context.Context) records.Answer {
+	kubeconfig, _ := m.host.Read(m.layout.KubeletConfig()) // absent until it has joined
+	own := k0s.KubeconfigCA(kubeconfig)
+	api, err := m.kubeletClient(distro.KubeconfigServer(kubeconfig), own)
+	if err != nil {
+		return records.Answer{}
+	}
+	var configMap struct{ Data map[string]string }
+	err = api.Get(ctx, rootCAPath, &configMap)
+	if _, unverified := errors.AsType[x509.UnknownAuthorityError](err); unverified {
+		return records.Answer{Digest: steps.Digest(own, "unverified")}
+	}
+	served := configMap.Data["ca.crt"]
+	if err != nil || served == "" {
+		return records.Answer{}
+	}
+	return records.Answer{Digest: steps.Digest(own, served), InStep: true}
+}
+
+// kubeletClient returns a client with the kubelet's certificate, whose file has its key too.
+func (m Machine) kubeletClient(url, ca string) (kube.Client, error) {
+	roots, err := pki.ParseCertificates(ca)
+	if err != nil {
+		return kube.Client{}, err
+	}
+	text, err := m.host.Read(m.kubelet.ClientFile())
+	if err != nil {
+		return kube.Client{}, err
+	}
+	pair, err := tls.X509KeyPair([]byte(text), []byte(text))
+	if err != nil {
+		return kube.Client{}, err
+	}
+	return kube.NewWith(url, pki.Pool(roots...), pair), nil
+}
