@@ -64,6 +64,7 @@ keep --validity short.`,
 	flags.StringVar(&request.User, "user", "", "the user's `name` (default: "+identity.AdminUser+", in "+identity.AdminGroup+" unless --group is given)")
 	flags.StringArrayVar(&request.Groups, "group", nil, "a `group` of the user; repeat it for more")
 	flags.Var(lifetime{&request.Validity}, "validity", "how long the certificate lasts, at most 30d")
+	flags.BoolVar(&request.IncludeRetired, "include-retired", false, "also trust the retired roots, to reach a cluster that has not left them; never after a leak")
 	flags.StringVar(&out, "out", "", "a private `file` to write instead of printing; --root does not apply to it")
 	addTimeout(cmd, &timeout)
 	return cmd

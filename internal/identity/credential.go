@@ -30,6 +30,8 @@ type CredentialRequest struct {
 	User     string
 	Groups   []string
 	Validity time.Duration
+	// IncludeRetired has the client accept a server that is still under a retired root.
+	IncludeRetired bool
 }
 
 // Credential is all that a Kubernetes client needs.
@@ -105,11 +107,15 @@ func (c *CA) Credential(q CredentialRequest, now time.Time) (Credential, error) 
 	if err != nil {
 		return Credential{}, err
 	}
+	serverCA := c.Bundle()
+	if q.IncludeRetired {
+		serverCA = c.WithRetired().Bundle()
+	}
 	return Credential{
 		Cluster:     c.Cluster,
 		Server:      q.Server,
 		User:        q.User,
-		ServerCA:    c.Bundle(),
+		ServerCA:    serverCA,
 		Certificate: pki.EncodeCertificates(chain...),
 		Key:         keyPEM,
 		ExpiresAt:   chain[0].NotAfter,

@@ -24,6 +24,8 @@ type ServiceKeys struct {
 	RetireBefore int
 	// generations has the generation of each key of ServiceKey, in order.
 	generations []int
+	// retired has public keys in PEM. See [ServiceKeys.Retired].
+	retired string
 }
 
 // Family implements Primary.

@@ -158,5 +158,5 @@ func (k *ServiceKeys) rebuildServiceKey(old *ServiceKeys) error {
 	}
 	k.ServiceKey = file
 	k.generations = generations
-	return nil
+	return k.keepRetired(old)
 }

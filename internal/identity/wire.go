@@ -171,6 +171,7 @@ type serviceKeysWire struct {
 	ClientKubeletKey  string `json:"client_kubelet_key"`
 	RetireBefore      int    `json:"retire_before,string"`
 	Generations       []int  `json:"key_generations"`
+	Retired           string `json:"retired_service_keys,omitempty"`
 }
 
 func (k *ServiceKeys) wire() any {
@@ -182,6 +183,7 @@ func (k *ServiceKeys) wire() any {
 		ClientKubeletKey:  k.ClientKubeletKey.Reveal(),
 		RetireBefore:      k.RetireBefore,
 		Generations:       k.generations,
+		Retired:           k.retired,
 	}
 }
 
@@ -198,6 +200,7 @@ func decodeServiceKeys(data []byte, _ object) (Record, error) {
 		ClientKubeletKey:  pki.NewSecret(w.ClientKubeletKey),
 		RetireBefore:      w.RetireBefore,
 		generations:       w.Generations,
+		retired:           w.Retired,
 	}, nil
 }
 

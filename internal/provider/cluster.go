@@ -21,6 +21,8 @@ type clusterModel struct {
 	Cluster    types.String `tfsdk:"cluster"`
 	Generation types.Int64  `tfsdk:"generation"`
 	Bundles    types.Map    `tfsdk:"bundles"`
+
+	IncludeRetired types.Bool `tfsdk:"include_retired"`
 }
 
 func (*clusterDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
@@ -35,6 +37,10 @@ func (*clusterDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, 
 				Required:            true,
 				Validators:          []validator.String{validName("cluster")},
 				MarkdownDescription: aboutCluster,
+			},
+			"include_retired": schema.BoolAttribute{
+				Optional:            true,
+				MarkdownDescription: "Adds the retired roots to `certificate_authority_data` and `bundles`, for a cluster that has not left them yet. " + aboutIncludeRetired,
 			},
 			"distribution":               schema.StringAttribute{Computed: true, MarkdownDescription: "The distribution that the CAs are for."},
 			"generation":                 schema.Int64Attribute{Computed: true, MarkdownDescription: "The CAs' generation."},
@@ -63,6 +69,9 @@ func (d *clusterDataSource) Read(ctx context.Context, req datasource.ReadRequest
 	trust, err := ledger.Read[*identity.Trust](ctx, l, identity.KindTrust)
 	if reportError(&resp.Diagnostics, title, err) {
 		return
+	}
+	if m.IncludeRetired.ValueBool() {
+		trust = trust.WithRetired()
 	}
 	m.trustModel = newTrustModel(trust)
 	m.Generation = intValue(trust.Generation)

@@ -25,6 +25,8 @@ type kubeconfigModel struct {
 	Validity types.String `tfsdk:"validity"`
 	WaitFor  types.List   `tfsdk:"wait_for"`
 
+	IncludeRetired types.Bool `tfsdk:"include_retired"`
+
 	Kubeconfig  types.String `tfsdk:"kubeconfig"`
 	Host        types.String `tfsdk:"host"`
 	ServerCA    types.String `tfsdk:"cluster_ca_certificate"`
@@ -49,7 +51,8 @@ func (*kubeconfigEphemeral) Schema(_ context.Context, _ ephemeral.SchemaRequest,
 	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Short-lived credentials for a cluster's API server, signed with the stored client CA and kept out of plan and state. " +
-			"The cluster is not contacted, so they can be made before it first boots, and they work on both sides of a rotation.",
+			"The cluster is not contacted, so they can be made before it first boots, and they work at every moment of a rotation. " +
+			"The exceptions are roots that needed `allow_outage`, and a cluster that still runs a root that you have retired.",
 		Attributes: map[string]schema.Attribute{
 			"cluster": schema.StringAttribute{
 				Required:            true,
@@ -65,7 +68,13 @@ func (*kubeconfigEphemeral) Schema(_ context.Context, _ ephemeral.SchemaRequest,
 				MarkdownDescription: "The user's groups. Defaults to none, or to `" + identity.AdminGroup + "` if `user` is not set either.",
 			},
 			"validity": optional("How long the credentials last, from `1m` to `30d`. They must outlast the apply, and cannot be revoked. Defaults to `1h`.", validDuration()),
-			"wait_for": waitForArgument(),
+			"wait_for": waitForArgument("Values to wait for, usually a local value that holds the `stored.lineage` of a `k3spki_cluster_ca` in the same configuration. " +
+				"That is unknown only before the first apply. `stored.checksum`, and on OpenTofu any direct reference to the CA, " +
+				"would leave the kubernetes provider without credentials in the plan of a rotation."),
+			"include_retired": schema.BoolAttribute{
+				Optional:            true,
+				MarkdownDescription: "Also trusts the retired roots, to reach a cluster that has not left them yet. " + aboutIncludeRetired,
+			},
 
 			"kubeconfig": secret("A whole kubeconfig."),
 			"host": public("The API server's URL. " +
@@ -103,7 +112,7 @@ func (e *kubeconfigEphemeral) sign(ctx context.Context, m *kubeconfigModel) erro
 	if ca == nil {
 		return identity.Refuse("cluster", "No such cluster",
 			"The store has no CA for cluster %q. Check the name, the store and the region. "+
-				"If this apply creates the CA, put its stored.checksum in wait_for.",
+				"If this apply creates the CA, put its stored.lineage in a local value, and that in wait_for.",
 			l.Cluster)
 	}
 	credential, err := ca.Credential(m.request(), time.Now())
@@ -128,6 +137,8 @@ func (m *kubeconfigModel) request() identity.CredentialRequest {
 		Server:   m.Server.ValueString(),
 		User:     m.User.ValueString(),
 		Validity: durationOf(m.Validity),
+
+		IncludeRetired: m.IncludeRetired.ValueBool(),
 	}
 	if !m.Groups.IsNull() {
 		// An empty list must not become nil, which asks for the default groups.

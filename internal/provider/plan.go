@@ -221,7 +221,7 @@ func (p planner) updateWithoutStore(prior identityModel, sameArguments bool) err
 		}
 	}
 	c.InSync = types.BoolValue(true)
-	c.Stored = types.ObjectUnknown(storedTypes)
+	c.Stored = storedOf(was.Stored).unknownButLineage()
 	c.SecretARN = types.StringUnknown()
 	if was.InSync.ValueBool() && p.backend.ready() {
 		c.SecretARN = was.SecretARN
@@ -249,6 +249,7 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 		}
 	}
 	outcome, err := l.Plan(ctx, p.request, inState)
+	outcome.Warnings = append(outcome.Warnings, retirementNotices(ctx, l, outcome)...)
 	return &outcome, err
 }
 

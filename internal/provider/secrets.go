@@ -43,13 +43,8 @@ func (*secretsEphemeral) Metadata(_ context.Context, req ephemeral.MetadataReque
 }
 
 // waitForArgument lets an ephemeral resource be used in the apply that makes what it reads.
-func waitForArgument() schema.ListAttribute {
-	return schema.ListAttribute{
-		Optional:    true,
-		ElementType: types.StringType,
-		MarkdownDescription: "Values to wait for, usually the `stored.checksum` of resources in the same configuration. " +
-			"While one is unknown, the store is read only during the apply, after that resource has written.",
-	}
+func waitForArgument(description string) schema.ListAttribute {
+	return schema.ListAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: description}
 }
 
 func (*secretsEphemeral) Schema(_ context.Context, _ ephemeral.SchemaRequest, resp *ephemeral.SchemaResponse) {
@@ -74,7 +69,8 @@ func (*secretsEphemeral) Schema(_ context.Context, _ ephemeral.SchemaRequest, re
 				Validators:          []validator.String{validName("cluster")},
 				MarkdownDescription: aboutCluster,
 			},
-			"wait_for": waitForArgument(),
+			"wait_for": waitForArgument("Values to wait for, usually the `stored.checksum` of resources in the same configuration. " +
+				"While one is unknown, the store is read only during the apply, after that resource has written."),
 			"files": schema.MapAttribute{
 				Computed:            true,
 				Sensitive:           true,

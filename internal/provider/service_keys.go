@@ -36,6 +36,11 @@ func serviceKeysSchema() schema.Schema {
 			MarkdownDescription: "The distribution whose file names and formats `files` uses. Only `k0s` differs from the default. " +
 				"Changing it keeps the keys, and nodes do not need it.",
 		},
+		"include_retired": schema.BoolAttribute{
+			Optional: true,
+			MarkdownDescription: "Keeps the last eight retired keys in `jwks`, for servers that still sign with one. " +
+				"It changes nothing in the cluster. " + aboutIncludeRetired,
+		},
 		"key_id": result("The `kid` of the key that signs. The plan of a rotation already shows the new one."),
 		"trusted_key_ids": schema.ListAttribute{
 			Computed:            true,
@@ -57,6 +62,8 @@ type serviceKeysModel struct {
 	TrustedKeyIDs types.List   `tfsdk:"trusted_key_ids"`
 	JWKS          types.String `tfsdk:"jwks"`
 	Files         types.Map    `tfsdk:"files"`
+
+	IncludeRetired types.Bool `tfsdk:"include_retired"`
 }
 
 func (m *serviceKeysModel) request(target identity.Target, _ map[string]tftypes.Value) (identity.Request, error) {
@@ -115,7 +122,11 @@ func (m *serviceKeysModel) setTrustedKeys(keys *identity.ServiceKeys) error {
 		}
 		ids = append(ids, id)
 	}
-	jwks, err := pki.JWKS(trusted)
+	published := trusted
+	if m.IncludeRetired.ValueBool() {
+		published = append(published, keys.Retired()...)
+	}
+	jwks, err := pki.JWKS(published)
 	if err != nil {
 		return err
 	}

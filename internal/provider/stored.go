@@ -137,6 +137,18 @@ func storedOf(value types.Object) storedModel {
 	return s
 }
 
+// unknownButLineage plans for another record of the same identity. What waits for
+// the lineage, as a kubeconfig does, can then still be planned.
+func (s storedModel) unknownButLineage() types.Object {
+	return storedModel{
+		Location: types.StringUnknown(),
+		Lineage:  s.Lineage,
+		Serial:   types.Int64Unknown(),
+		Checksum: types.StringUnknown(),
+		Settings: types.ObjectUnknown(settingsTypes),
+	}.value()
+}
+
 func (s storedModel) value() types.Object {
 	return types.ObjectValueMust(storedTypes, map[string]attr.Value{
 		"location": s.Location,
