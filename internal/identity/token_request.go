@@ -46,7 +46,7 @@ const shortPassword = 16
 // Advise implements Request.
 func (q TokenRequest) Advise(record Primary, _ time.Time) []Notice {
 	token, err := As[*Token](record)
-	if err != nil || q.Password.IsZero() {
+	if err != nil || q.Password.IsZero() || IsOutline(token) {
 		return nil
 	}
 	if !q.Password.Equal(token.Current()) {

@@ -34,14 +34,20 @@ func (l *Ledger) fetchLikelyAbsent(ctx context.Context, kind identity.Kind) (rea
 	}
 	err := l.Store.Probe(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
-		absent := reading{fault: err}
-		l.Absences.byName.LoadOrStore(name, absent)
-		return absent, nil
+		l.Absences.remember(name, err)
+		return reading{fault: err}, nil
 	}
 	if err != nil {
 		return reading{}, err
 	}
 	return l.fetch(ctx, kind)
+}
+
+// remember notes the store's ErrNotFound for a secret, unless this run has written it.
+func (a *Absences) remember(name string, absence error) {
+	if a != nil {
+		a.byName.LoadOrStore(name, reading{fault: absence})
+	}
 }
 
 // markWritten stops a secret from counting as absent.

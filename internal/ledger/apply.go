@@ -14,6 +14,7 @@ import (
 // resource's secrets that is missing, damaged or behind. Writing the primary
 // record commits the change. It is safe to stop at any point and call Apply again.
 func (l *Ledger) Apply(ctx context.Context, request identity.Request, inState *Copy) (Outcome, error) {
+	l = l.withKeys()
 	// committed is the first outcome whose primary record reached the store. A
 	// later try merely adopts that record, so its Action is not the one to report.
 	var committed *Outcome

@@ -28,6 +28,8 @@ type CertificateStatus struct {
 	Drift error
 	// Due says why IssueCertificate is needed.
 	Due identity.Due
+	// Warnings are for the author of the configuration.
+	Warnings []identity.Notice
 }
 
 // RefreshCertificate compares the store with the state's copy, which is nil for
@@ -52,7 +54,7 @@ func (l *Ledger) RefreshCertificate(ctx context.Context, name string, inState *C
 		drift = errors.Join(drift, fmt.Errorf("the certificate is to move to %q", issued.Location))
 		issued.Location = inState.Location
 	}
-	return CertificateStatus{Issued: issued, Drift: drift, Due: issued.Record.Due(trust, l.Now())}, nil
+	return CertificateStatus{Issued: issued, Drift: drift, Due: issued.Record.Due(trust, l.Now()), Warnings: issued.Record.Advise()}, nil
 }
 
 // PlanCertificate fails if IssueCertificate is already known to fail. It returns
@@ -67,6 +69,10 @@ func (l *Ledger) PlanCertificate(ctx context.Context, request identity.Certifica
 			return Issued{}, err
 		}
 	}
+	if l.WithoutKeys {
+		seen, err := l.glanceAt(ctx, request.Kind())
+		return Issued{ARN: seen.arn()}, err
+	}
 	found, err := l.fetch(ctx, request.Kind())
 	if err != nil {
 		return Issued{}, err
@@ -77,7 +83,7 @@ func (l *Ledger) PlanCertificate(ctx context.Context, request identity.Certifica
 // trustIfAny returns nil if the CA's own resource has yet to create or repair
 // the trust record.
 func (l *Ledger) trustIfAny(ctx context.Context) (*identity.Trust, error) {
-	found, err := l.fetch(ctx, identity.KindTrust)
+	found, err := l.fetchTrust(ctx)
 	if err != nil && !errors.Is(err, store.ErrScheduled) {
 		return nil, err
 	}
@@ -113,7 +119,7 @@ func (l *Ledger) surveyCertificate(ctx context.Context, kind identity.Kind, inSt
 		behindState := inState != nil && stored.stamp.Serial < inState.Serial
 		if certificate != nil && !behindState {
 			newest := &Issued{
-				Copy:   Copy{Stamp: stored.stamp, Location: here, Data: stored.data()},
+				Copy:   Copy{Stamp: stored.stamp, Location: here, Data: stored.data(), Versions: Versions{kind: stored.secret.Version}},
 				Record: certificate,
 				ARN:    stored.secret.ARN,
 			}
@@ -142,7 +148,7 @@ func (l *Ledger) fallBackOnState(kind identity.Kind, stored reading, inState *Co
 	}
 	certificate, _ := record.(*identity.Certificate)
 	found.newest = &Issued{
-		Copy:   Copy{Stamp: stamp, Location: here, Data: inState.Data},
+		Copy:   Copy{Stamp: stamp, Location: here, Data: inState.Data, Versions: Versions{}},
 		Record: certificate,
 		ARN:    stored.secret.ARN,
 	}

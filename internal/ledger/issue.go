@@ -16,6 +16,7 @@ import (
 // the store, so repeating it adds no version. It waits up to caTimeout for a CA
 // that the same apply has yet to write.
 func (l *Ledger) IssueCertificate(ctx context.Context, request identity.CertificateRequest, caTimeout time.Duration) (Issued, error) {
+	l = l.withKeys()
 	ca, err := l.AwaitCA(ctx, request.CAGeneration, caTimeout)
 	if err != nil {
 		return Issued{}, err
@@ -44,6 +45,7 @@ func (l *Ledger) IssueCertificate(ctx context.Context, request identity.Certific
 // back from the state's copy if the store has lost it. It never issues one, and
 // fails if the store holds a newer certificate than the one in pem.
 func (l *Ledger) RepairCertificate(ctx context.Context, name, pem string, window pki.RenewalWindow, inState Copy) (Issued, error) {
+	l = l.withKeys()
 	kind := identity.CertificateKind(name)
 	return l.writeCertificate(ctx, kind, &inState, func(found certificateSurvey) (*identity.Certificate, error) {
 		if found.newest == nil {
@@ -77,6 +79,7 @@ func (l *Ledger) writeCertificate(ctx context.Context, kind identity.Kind, inSta
 		err = l.write(ctx, &found.stored, record, []byte(issued.Data.Reveal()))
 		if err == nil {
 			issued.ARN = found.stored.secret.ARN
+			issued.Versions = Versions{kind: found.stored.secret.Version}
 			issued.Location, err = l.Store.Location(ctx)
 			return issued, err
 		}

@@ -30,6 +30,11 @@ type Ledger struct {
 	RetryDelays []time.Duration
 	// Absences may be shared by the ledgers of one store, or be nil.
 	Absences *Absences
+	// Shared may be shared by the ledgers of one store, or be nil.
+	Shared *SharedReads
+	// WithoutKeys forbids reading a secret that holds a key or a token, except in
+	// an adoption and in the methods that only an apply calls.
+	WithoutKeys bool
 }
 
 // New returns the ledger of cluster. It uses the real clock, and retries for two seconds.
@@ -57,6 +62,10 @@ type Copy struct {
 	Location string
 	// Data is the stored value, or empty if keys are kept out of state.
 	Data pki.Secret
+	// Outline is what identity.EncodeOutline gives. Only a Copy that comes from a
+	// state without keys has it.
+	Outline  []byte
+	Versions Versions
 }
 
 // Entry is a primary record, with its stored form and its place in the store.

@@ -48,7 +48,7 @@ func (l *Ledger) decide(ctx context.Context, request identity.Request, inState *
 	}
 	now := l.Now()
 	from := found.startingPoint(target, inState, now)
-	action, record, err := identity.Next(request, from, identity.Attempt{Now: now, Rehearsal: dryRun, Context: ctx})
+	action, record, err := identity.Foresee(request, from, identity.Attempt{Now: now, Rehearsal: dryRun, Context: ctx})
 	if err != nil {
 		return Outcome{}, survey{}, err
 	}
@@ -112,8 +112,9 @@ func (l *Ledger) checkRotation(ctx context.Context, kind identity.Kind, found su
 	}
 	// Only the CA's records name the distribution. A cluster need not have them,
 	// and this caller need not be allowed to read them.
-	stored, err := l.fetch(ctx, identity.KindTrust)
-	if errors.Is(err, store.ErrDenied) {
+	stored, err := l.fetchTrust(ctx)
+	leftToApply := err != nil && l.WithoutKeys // See surveyWithoutKeys.
+	if leftToApply || errors.Is(err, store.ErrDenied) {
 		return nil
 	}
 	if err != nil {
@@ -164,17 +165,33 @@ func (l *Ledger) warnIfClusterExists(ctx context.Context, kind identity.Kind) []
 	if l.Absences.isNew(otherName) {
 		return nil
 	}
-	other, _ := l.fetchLikelyAbsent(ctx, otherKind) // A warning is not worth failing a plan for.
+	evidence := l.evidenceOf(ctx, otherKind)
 	// Another resource of this run may have written it during the read.
-	if other.record == nil || l.Absences.isNew(otherName) {
+	if evidence == "" || l.Absences.isNew(otherName) {
 		return nil
 	}
 	return []identity.Notice{{
 		Argument: "cluster",
 		Title:    "A new " + string(kind) + " secret for an existing cluster",
 		Detail: fmt.Sprintf(
-			"Secret %q dates from %s, but %q does not exist and will be made anew. If the cluster is running, it will not accept the new one: "+
+			"Secret %q %s, but %q does not exist and will be made anew. If the cluster is running, it will not accept the new one: "+
 				"restore the secret, or run `k3spki import` on a server, instead of applying.",
-			otherName, other.record.Head().UpdatedAt.Format(time.DateOnly), l.Name(kind)),
+			otherName, evidence, l.Name(kind)),
 	}}
+}
+
+// evidenceOf ends a sentence about a secret that exists, and is "" for any other.
+// It drops errors, because a warning is not worth failing a plan for.
+func (l *Ledger) evidenceOf(ctx context.Context, kind identity.Kind) string {
+	if !l.mayRead(kind) {
+		if _, err := l.Store.Describe(ctx, l.Name(kind)); err != nil {
+			return ""
+		}
+		return "exists"
+	}
+	found, _ := l.fetchLikelyAbsent(ctx, kind)
+	if found.record == nil {
+		return ""
+	}
+	return "dates from " + found.record.Head().UpdatedAt.Format(time.DateOnly)
 }

@@ -13,8 +13,13 @@ import (
 // Read returns one record, verified, with a single call to the store. Errors
 // wrap those of package store, identity.ErrDamaged or identity.ErrNewerFormat.
 func Read[R identity.Record](ctx context.Context, l *Ledger, kind identity.Kind) (R, error) {
-	var none R
 	found, err := l.fetch(ctx, kind)
+	return intact[R](found, err)
+}
+
+// intact takes the results of fetch, and makes an absent or damaged secret an error.
+func intact[R identity.Record](found reading, err error) (R, error) {
+	var none R
 	switch {
 	case err != nil:
 		return none, err
@@ -64,8 +69,16 @@ func (r reading) mismatch(name string, serial int) error {
 // fetch reads one secret. An absent or damaged secret is a result and not an
 // error. An error means that we do not know what the secret holds.
 func (l *Ledger) fetch(ctx context.Context, kind identity.Kind) (reading, error) {
+	if !l.mayRead(kind) {
+		return reading{}, l.refuseToRead(kind)
+	}
+	secret, err := l.Store.Get(ctx, l.Name(kind))
+	return l.interpret(kind, secret, err)
+}
+
+// interpret is fetch, given the store's answer.
+func (l *Ledger) interpret(kind identity.Kind, secret store.Secret, err error) (reading, error) {
 	name := l.Name(kind)
-	secret, err := l.Store.Get(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return reading{fault: err}, nil
 	}

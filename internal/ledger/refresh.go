@@ -24,6 +24,9 @@ type Status struct {
 // secret once. A secret that is scheduled for deletion counts as drift, because
 // an error here would block `terraform destroy` after a purge.
 func (l *Ledger) Refresh(ctx context.Context, kind identity.Kind, inState Copy) (Status, error) {
+	if l.WithoutKeys {
+		return l.refreshWithoutKeys(ctx, kind, inState)
+	}
 	found, err := l.survey(ctx, kind, &inState, anyGeneration)
 	if errors.Is(err, store.ErrScheduled) {
 		return Status{Drift: err}, nil
@@ -46,6 +49,9 @@ func (l *Ledger) Refresh(ctx context.Context, kind identity.Kind, inState Copy) 
 
 // Find returns the stored record for a resource that has no state yet.
 func (l *Ledger) Find(ctx context.Context, kind identity.Kind) (Status, error) {
+	if l.WithoutKeys {
+		return Status{}, l.refuseToRead(kind)
+	}
 	// Generation 2 needs a record to follow, so survey retries on an empty store.
 	const afterFirst = 2
 	found, err := l.survey(ctx, kind, nil, afterFirst)
@@ -58,13 +64,23 @@ func (l *Ledger) Find(ctx context.Context, kind identity.Kind) (Status, error) {
 	return Status{Entry: found.newest, Drift: found.drift()}, nil
 }
 
+// Current returns the record that Plan would start from, or nil for a new
+// identity. With WithoutKeys it may be an outline. inState may be nil.
+func (l *Ledger) Current(ctx context.Context, kind identity.Kind, inState *Copy) (identity.Primary, error) {
+	found, err := l.survey(ctx, kind, inState, anyGeneration)
+	if err != nil || found.newest == nil {
+		return nil, err
+	}
+	return found.newest.Record, nil
+}
+
 // Release checks that the state's copy may be dropped, and writes nothing. It
 // fails if that may be the last copy of the record.
 func (l *Ledger) Release(ctx context.Context, kind identity.Kind, inState Copy) error {
 	if inState.Data.IsZero() {
 		return nil
 	}
-	found, err := l.survey(ctx, kind, &inState, anyGeneration)
+	found, err := l.withKeys().survey(ctx, kind, &inState, anyGeneration)
 	switch {
 	case errors.Is(err, store.ErrScheduled):
 		return nil

@@ -16,7 +16,7 @@ import (
 // that the store could not be asked.
 func (l *Ledger) Report(ctx context.Context, known ...identity.Header) (report.Reading, error) {
 	name := l.Name(identity.KindStatus)
-	secret, err := l.Store.Get(ctx, name)
+	secret, err := l.getShared(ctx, name)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return report.NoReport(l.Cluster), nil
@@ -33,17 +33,17 @@ func (l *Ledger) Report(ctx context.Context, known ...identity.Header) (report.R
 }
 
 // CheckedReport is Report for a caller that knows no record. It reads those of
-// kinds that the report speaks of. Give it only identity.KindTrust to read no key.
+// kinds that the report speaks of. With WithoutKeys, that is only trust.
 func (l *Ledger) CheckedReport(ctx context.Context, kinds ...identity.Kind) (report.Reading, error) {
 	reading, err := l.Report(ctx)
 	if err != nil {
 		return report.Reading{}, err
 	}
 	for _, kind := range kinds {
-		if _, reported := reading.Items[report.SubjectOf(kind)]; !reported {
+		if _, reported := reading.Items[report.SubjectOf(kind)]; !reported || !l.mayRead(kind) {
 			continue
 		}
-		found, err := l.fetch(ctx, kind)
+		found, err := l.fetchOnce(ctx, kind)
 		if err != nil {
 			return report.Reading{}, err
 		}

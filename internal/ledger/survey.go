@@ -81,6 +81,9 @@ type fetchFunc func(context.Context, identity.Kind) (reading, error)
 // survey reads a resource's secrets, and reads them again while the result looks
 // stale. inState is nil if Terraform has no copy.
 func (l *Ledger) survey(ctx context.Context, kind identity.Kind, inState *Copy, wantedGeneration int) (survey, error) {
+	if l.WithoutKeys {
+		return l.surveyWithoutKeys(ctx, kind, inState, wantedGeneration)
+	}
 	fetch := l.fetch
 	if inState == nil && wantedGeneration == 1 {
 		fetch = l.fetchLikelyAbsent
@@ -118,6 +121,7 @@ func (l *Ledger) surveyOnce(ctx context.Context, kind identity.Kind, inState *Co
 	}
 	found.newest.Location = here
 	found.newest.ARN = found.arn()
+	found.newest.Versions = found.matchingVersions(kind)
 	if err := found.checkNothingNewer(kind); err != nil {
 		return survey{}, err
 	}
@@ -190,14 +194,18 @@ func (l *Ledger) chooseNewest(found *survey, kind identity.Kind, inState *Copy) 
 		return err
 	}
 	if inState.Data.IsZero() {
-		return maybeStale(identity.Refuse("keep_keys_in_state", "The stored identity is lost",
-			"The state holds no keys to repair it with, and %v. "+
-				"Make the version of %q with serial %d current again, or import it from a server as the disaster recovery guide describes.",
-			found.primaryMismatch(inState.Serial), name, inState.Serial))
+		return maybeStale(refuseLost(found.primaryMismatch(inState.Serial), name, inState.Serial))
 	}
 	found.onlyInState = true
 	found.newest, err = l.Open(kind, inState.Data)
 	return err
+}
+
+func refuseLost(mismatch error, name string, serial int) error {
+	return identity.Refuse("keep_keys_in_state", "The stored identity is lost",
+		"The state holds no keys to repair it with, and %v. "+
+			"Make the version of %q with serial %d current again, or import it from a server as the disaster recovery guide describes.",
+		mismatch, name, serial)
 }
 
 // checkNothingNewer refuses to go on if a damaged or derived secret shows that a

@@ -15,6 +15,11 @@ import (
 // setRecord puts record and its stored form in entry.
 func (l *Ledger) setRecord(entry *Entry, record identity.Primary) error {
 	entry.Record = record
+	if identity.IsOutline(record) {
+		entry.Stamp = identity.Stamp{Mark: record.Head().Mark}
+		entry.Owner = record.Head().Owner
+		return nil
+	}
 	return l.encode(&entry.Copy, record)
 }
 
@@ -47,7 +52,7 @@ func (l *Ledger) writePrimary(ctx context.Context, entry *Entry, found *survey) 
 }
 
 // writeDerived writes the records that are derived from entry's unless the store
-// has them, and sets entry.ARN.
+// has them, and sets entry.ARN and entry.Versions.
 func (l *Ledger) writeDerived(ctx context.Context, entry *Entry, found *survey) error {
 	derived := found.readings[1:]
 	var group errgroup.Group
@@ -62,6 +67,7 @@ func (l *Ledger) writeDerived(ctx context.Context, entry *Entry, found *survey) 
 	}
 	err := group.Wait()
 	entry.ARN = found.arn()
+	entry.Versions = found.writtenVersions(entry.Record.Head().Kind)
 	return err
 }
 

@@ -23,6 +23,7 @@ type backend struct {
 	settings *store.Settings
 
 	absences *ledger.Absences
+	shared   *ledger.SharedReads
 	memory   memory
 }
 
@@ -43,6 +44,8 @@ func (b *backend) ledger(cluster string) (*ledger.Ledger, error) {
 	}
 	l.MoveFrom = b.arguments.MoveFrom.ValueString()
 	l.Absences = b.absences
+	l.Shared = b.shared
+	l.WithoutKeys = b.withoutKeys()
 	return l, nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
@@ -133,19 +134,42 @@ func (r *certificateResource) refresh(ctx context.Context, state *certificateMod
 	if err != nil {
 		return err
 	}
-	status, err := l.RefreshCertificate(ctx, state.Name.ValueString(), inState)
+	status, err := certificateStatus(ctx, l, state, inState)
 	if err != nil {
 		return err
+	}
+	warn(diags, status.Warnings...)
+	r.backend.warnOfUnrecorded(inState, diags)
+	if l.WithoutKeys && state.KeepKeys.ValueBool() {
+		warnOfKeysInState(diags)
 	}
 	if issued := status.Issued; issued != nil {
 		state.setArguments(issued.Record.Request())
 		state.setResults(issued, state.appliedSettings())
-		warn(diags, issued.Record.Advise()...)
 	}
 	state.InSync = types.BoolValue(status.Drift == nil)
 	state.Due = optionalValue(string(status.Due))
 	warnOfDrift(diags, status.Drift, "The next apply repairs this.")
 	return nil
+}
+
+func certificateStatus(ctx context.Context, l *ledger.Ledger, state *certificateModel, inState *ledger.Copy) (ledger.CertificateStatus, error) {
+	if !l.WithoutKeys {
+		return l.RefreshCertificate(ctx, state.Name.ValueString(), inState)
+	}
+	chain, err := pki.ParseCertificates(state.Certificate.ValueString())
+	if err != nil {
+		return ledger.CertificateStatus{}, fmt.Errorf("certificate_pem in the state: %w; refresh with plan_reads_keys = true to replace it", err)
+	}
+	request := state.request()
+	known := identity.Certificate{
+		Header:       identity.Header{Mark: inState.Mark, Kind: request.Kind(), Cluster: request.Cluster},
+		Chain:        chain,
+		CA:           request.CA,
+		Window:       request.Window,
+		CAGeneration: intOf(state.IssuerGeneration),
+	}
+	return l.RefreshCertificateWithoutKeys(ctx, known, *inState)
 }
 
 // Delete writes nothing, because it cannot tell a replacement from a destroy.

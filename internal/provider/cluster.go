@@ -7,9 +7,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/datasource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
-	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 )
 
 // clusterDataSource reads a cluster's trust record.
@@ -66,7 +63,7 @@ func (d *clusterDataSource) Read(ctx context.Context, req datasource.ReadRequest
 	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}
-	trust, err := ledger.Read[*identity.Trust](ctx, l, identity.KindTrust)
+	trust, err := l.Trust(ctx)
 	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -16,7 +15,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-func newClusterCA(b *backend) resource.Resource {
+func newClusterCA(b *backend) *identityResource {
 	return &identityResource{
 		backend:  b,
 		kind:     identity.KindRoots,
@@ -151,7 +150,10 @@ func (m *clusterCAModel) setResults(record identity.Primary) error {
 	}
 	ca := roots.CA()
 	m.trustModel = newTrustModel(&ca.Trust)
-	m.Files = m.secretFiles(specs.CAFiles(ca))
+	m.Files = m.unknownSecretFiles()
+	if !identity.IsOutline(roots) {
+		m.Files = m.secretFiles(specs.CAFiles(ca))
+	}
 	return nil
 }
 

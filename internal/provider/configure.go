@@ -39,6 +39,12 @@ func (*k3spkiProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp 
 			"move_from": text("The location to copy identities from, as shown in a resource's `stored.location`. " +
 				"Without it, a store other than the one in state is an error. " +
 				"The copy is made from state, and the old secrets stay. Remove this argument after the move."),
+			"plan_reads_keys": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "With `false`, a plan reads no secret that holds a key or a token, so its role can be denied them. " +
+					"An adoption still needs them, and import and the ephemeral resources are refused. " +
+					"See [plans that read no key](guides/security-model.md#plans-that-read-no-key). Defaults to `true`.",
+			},
 			"tags": schema.MapAttribute{
 				Optional:            true,
 				ElementType:         types.StringType,
@@ -73,6 +79,7 @@ type providerModel struct {
 	Profile        types.String `tfsdk:"profile"`
 	AssumeRole     types.Object `tfsdk:"assume_role"`
 	MoveFrom       types.String `tfsdk:"move_from"`
+	PlanReadsKeys  types.Bool   `tfsdk:"plan_reads_keys"`
 	KMSKeyID       types.String `tfsdk:"kms_key_id"`
 	Tags           types.Map    `tfsdk:"tags"`
 	ReplicaRegions types.Set    `tfsdk:"replica_regions"`
@@ -112,6 +119,7 @@ func (p *k3spkiProvider) Configure(ctx context.Context, req provider.ConfigureRe
 	b := p.backend
 	b.arguments = m
 	b.absences = &ledger.Absences{}
+	b.shared = &ledger.SharedReads{}
 	b.store = nil
 	b.settings = nil
 	// Reading the store needs none of the secrets' settings, so a plan can go on

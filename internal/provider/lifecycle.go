@@ -76,8 +76,7 @@ func (r *identityResource) open(state identityModel) (*ledger.Ledger, *ledger.Co
 	return l, inState, err
 }
 
-// Create sets no state if it fails, so Terraform taints nothing. The next apply
-// adopts whatever was written.
+// Create sets no new state if it fails. The next apply adopts whatever was written.
 func (r *identityResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	plan := r.decode(ctx, req.Plan, &resp.Diagnostics)
 	if resp.Diagnostics.HasError() {
@@ -85,6 +84,7 @@ func (r *identityResource) Create(ctx context.Context, req resource.CreateReques
 	}
 	err := r.apply(ctx, plan, nil, req.Config, &resp.Diagnostics)
 	if reportError(&resp.Diagnostics, "Cannot store the identity", err) {
+		r.putBack(ctx, r.key(plan), resp)
 		return
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
@@ -113,10 +113,16 @@ func (r *identityResource) apply(ctx context.Context, plan, prior identityModel,
 	if err != nil {
 		return err
 	}
-	var inState *ledger.Copy
 	applied := noSettings()
 	if prior != nil {
 		applied = prior.common().appliedSettings()
+	} else {
+		// A plan without keys could not compare the store with the object that is
+		// being replaced, so the apply does.
+		prior = r.backend.memory.object(r.key(plan))
+	}
+	var inState *ledger.Copy
+	if prior != nil {
 		inState, err = prior.common().stateCopy()
 		if err != nil {
 			return err
@@ -156,6 +162,7 @@ func (r *identityResource) Read(ctx context.Context, req resource.ReadRequest, r
 	if reportError(&resp.Diagnostics, "Cannot read the identity", err) {
 		return
 	}
+	r.hold(state)
 	if changed {
 		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 	}
@@ -172,7 +179,13 @@ func (r *identityResource) refresh(ctx context.Context, state identityModel, dia
 	if err != nil {
 		return false, err
 	}
-	warnOfDrift(diags, status.Drift, "Unless the plan is refused, an apply repairs this with the same keys.")
+	remedy := "Unless the plan is refused, an apply repairs this with the same keys."
+	if l.WithoutKeys {
+		remedy = "With plan_reads_keys = false, only an apply can see what changed. It repairs the store with the same keys, or refuses and changes nothing. " +
+			"If another run has rotated, raise generation to match."
+	}
+	warnOfDrift(diags, status.Drift, remedy)
+	r.backend.warnOfUnrecorded(inState, diags)
 
 	c := state.common()
 	inSync := status.Drift == nil
@@ -183,7 +196,9 @@ func (r *identityResource) refresh(ctx context.Context, state identityModel, dia
 		if entry.ARN == "" {
 			entry.ARN = priorARN
 		}
-		if entry.Stamp != inState.Stamp || entry.ARN != priorARN {
+		sameVersions := versionsValue(entry.Versions).Equal(storedOf(c.Stored).Versions)
+		lacksOutline := inState.Data.IsZero() && len(inState.Outline) == 0
+		if entry.Stamp != inState.Stamp || entry.ARN != priorARN || !sameVersions || lacksOutline {
 			changed = true
 			if err := setAllResults(state, entry, c.appliedSettings()); err != nil {
 				return false, err
@@ -207,7 +222,10 @@ func (r *identityResource) Delete(ctx context.Context, req resource.DeleteReques
 		return
 	}
 	err = l.Release(ctx, r.kind, *inState)
-	reportError(&resp.Diagnostics, title, err)
+	if !reportError(&resp.Diagnostics, title, err) && l.WithoutKeys {
+		r.hold(state)
+		r.backend.memory.noteDeleted(r.key(state), state)
+	}
 }
 
 // ImportState puts no keys in the state. It cannot see the configuration, which

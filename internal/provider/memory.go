@@ -15,8 +15,12 @@ type memory struct {
 	mu sync.Mutex
 	// inState has the newest record that any object in state stands for.
 	inState map[recordKey]identity.Mark
-	// refreshed has what a refresh read, until the plan that follows takes it.
+	// refreshed has what a refresh read, until the plan that follows is made.
 	refreshed map[recordKey]identity.Primary
+	// objects has the newest object in state, and deleted those that this run has
+	// deleted. Both are kept only with plan_reads_keys = false.
+	objects map[recordKey]identityModel
+	deleted map[recordKey]identityModel
 	// passwords has each token_wo that was planned.
 	passwords map[recordKey]pki.Secret
 }
@@ -55,13 +59,56 @@ func (m *memory) noteRefresh(key recordKey, record identity.Primary) {
 	m.refreshed[key] = record
 }
 
-// takeRefresh returns and forgets what a refresh read. It returns nil if there was none.
-func (m *memory) takeRefresh(key recordKey) identity.Primary {
+// refresh returns what a refresh read, or nil if there was none.
+func (m *memory) refresh(key recordKey) identity.Primary {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	record := m.refreshed[key]
+	return m.refreshed[key]
+}
+
+func (m *memory) forgetRefresh(key recordKey) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	delete(m.refreshed, key)
-	return record
+}
+
+// noteObject prefers the later of two objects with one serial, which is the refreshed one.
+func (m *memory) noteObject(key recordKey, state identityModel) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.objects == nil {
+		m.objects = map[recordKey]identityModel{}
+	}
+	if held := m.objects[key]; held == nil || state.common().serial() >= held.common().serial() {
+		m.objects[key] = state
+	}
+}
+
+// object returns nil if none was noted. The caller must not change it.
+func (m *memory) object(key recordKey) identityModel {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.objects[key]
+}
+
+func (m *memory) noteDeleted(key recordKey, state identityModel) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.deleted == nil {
+		m.deleted = map[recordKey]identityModel{}
+	}
+	m.deleted[key] = state
+}
+
+// deletedObject returns nil unless this run has deleted the newest object in state.
+func (m *memory) deletedObject(key recordKey) identityModel {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	deleted := m.deleted[key]
+	if deleted == nil || deleted.common().serial() < m.objects[key].common().serial() {
+		return nil
+	}
+	return deleted
 }
 
 // notePassword remembers a token_wo, and refuses it if the cluster's other token

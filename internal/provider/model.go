@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"encoding/base64"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
@@ -36,6 +37,7 @@ type commonModel struct {
 	Owner      types.String `tfsdk:"owner"`
 	Summary    types.String `tfsdk:"summary"`
 	Impact     types.String `tfsdk:"impact"`
+	Outline    types.String `tfsdk:"outline"`
 }
 
 func (c *commonModel) common() *commonModel { return c }
@@ -47,7 +49,30 @@ func (c *commonModel) stateCopy() (*ledger.Copy, error) {
 		return nil, err
 	}
 	inState.Owner = c.Owner.ValueString()
+	// What cannot be decoded counts as no outline, which a refresh with keys repairs.
+	if outline, err := base64.StdEncoding.DecodeString(c.Outline.ValueString()); err == nil {
+		inState.Outline = outline
+	}
 	return inState, nil
+}
+
+// setOutline keeps the outline only in a state that lacks the record itself.
+func (c *commonModel) setOutline(record identity.Primary) error {
+	c.Outline = types.StringNull()
+	if c.KeepKeys.ValueBool() {
+		return nil
+	}
+	outline, err := identity.EncodeOutline(record)
+	c.Outline = types.StringValue(base64.StdEncoding.EncodeToString(outline))
+	return err
+}
+
+// markOutlineUnknown plans for the outline that the apply will set.
+func (c *commonModel) markOutlineUnknown() {
+	c.Outline = types.StringUnknown()
+	if c.KeepKeys.ValueBool() {
+		c.Outline = types.StringNull()
+	}
 }
 
 // setAllResults sets m's results from a record, on the assumption that the store has it.
@@ -58,6 +83,9 @@ func setAllResults(m identityModel, entry *ledger.Entry, settings types.Object) 
 	c.Summary = types.StringValue(summary)
 	c.Impact = types.StringValue(string(impact))
 	c.setRecord(entry.Copy, entry.ARN, settings)
+	if err := c.setOutline(entry.Record); err != nil {
+		return err
+	}
 	return m.setResults(entry.Record)
 }
 
@@ -74,8 +102,12 @@ func setPlannedResults(m identityModel, outcome *ledger.Outcome, settings types.
 	if outcome.ARN == "" {
 		c.SecretARN = types.StringUnknown()
 	}
+	stored.Versions = types.MapUnknown(types.StringType) // A repair writes too.
 	if outcome.Changes {
 		stored.Checksum = types.StringUnknown()
+		c.markOutlineUnknown()
+	}
+	if outcome.Changes || outcome.Data.IsZero() {
 		c.Record = c.secret(types.StringUnknown())
 	}
 	switch outcome.Action {
@@ -98,5 +130,6 @@ func markAllUnknown(m identityModel) {
 	c.Summary = types.StringUnknown()
 	c.Impact = types.StringUnknown()
 	c.markRecordUnknown()
+	c.markOutlineUnknown()
 	m.markKeysUnknown(nil)
 }

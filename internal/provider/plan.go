@@ -59,6 +59,7 @@ func (r *identityResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 	if reportError(diags, planErrorTitle, err) {
 		return
 	}
+	p.warnOfKeysInState()
 	if req.State.Raw.IsNull() {
 		p.withoutState(ctx, req, resp)
 	} else {
@@ -78,6 +79,7 @@ func (p planner) withoutState(ctx context.Context, req resource.ModifyPlanReques
 // withState handles a call for an object that exists.
 func (p planner) withState(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	prior := p.decode(ctx, req.State, p.diags)
+	defer p.backend.memory.forgetRefresh(p.key(prior))
 	was := prior.common()
 	p.diags.Append(resp.Private.SetKey(ctx, priorGenerationKey, []byte(was.Generation.String()))...)
 	if p.diags.HasError() {
@@ -89,15 +91,21 @@ func (p planner) withState(ctx context.Context, req resource.ModifyPlanRequest, 
 		p.warnWithoutStore(prior)
 		return
 	}
-	if !was.Generation.Equal(p.plan.common().Generation) {
+	rotates := !was.Generation.Equal(p.plan.common().Generation)
+	retireBefore := attributesOf(req.Plan.Raw)["retire_before"]
+	retires := !retireBefore.Equal(attributesOf(req.State.Raw)["retire_before"])
+	if p.storeIsUnseen(prior) {
+		err := p.updateUnseen(ctx, prior, rotates || retires)
+		p.finish(ctx, resp, err)
+		return
+	}
+	if rotates {
 		resp.RequiresReplace.Append(path.Root("generation"))
 		err := p.rotate(ctx, prior)
 		p.finish(ctx, resp, err)
 		return
 	}
-	retireBefore := attributesOf(req.Plan.Raw)["retire_before"]
-	priorRetireBefore := attributesOf(req.State.Raw)["retire_before"]
-	err := p.update(ctx, prior, sameArguments, !retireBefore.Equal(priorRetireBefore))
+	err := p.update(ctx, prior, sameArguments, retires)
 	p.finish(ctx, resp, err)
 }
 
@@ -126,7 +134,12 @@ func (p planner) create(ctx context.Context, replacedGeneration int) error {
 	if err := p.requireKnownForChange(); err != nil {
 		return err
 	}
-	outcome, err := p.dryRun(ctx, nil)
+	held := p.backend.memory.object(p.key(p.plan)) // nil in a plan that reads keys
+	if held != nil && p.storeIsUnseen(held) {
+		p.leaveToApply()
+		return nil
+	}
+	outcome, err := p.dryRun(ctx, held)
 	if errors.Is(err, store.ErrScheduled) && !existsInState {
 		// A destroy makes this call for a resource that an earlier destroy removed.
 		warnOfDeletion(p.diags, err)
@@ -186,7 +199,8 @@ func (p planner) update(ctx context.Context, prior identityModel, sameArguments,
 	if err := p.requireSameCluster(prior); err != nil {
 		return err
 	}
-	if !retires && !p.canDecide() {
+	nothingToCheckAgainst := p.backend.withoutKeys() && p.priorRecord(prior) == nil
+	if !retires && (nothingToCheckAgainst || !p.canDecide()) {
 		return p.updateWithoutStore(prior, sameArguments)
 	}
 	if err := p.requireKnownForChange(); err != nil {
@@ -222,6 +236,7 @@ func (p planner) updateWithoutStore(prior identityModel, sameArguments bool) err
 	}
 	c.InSync = types.BoolValue(true)
 	c.Stored = storedOf(was.Stored).unknownButLineage()
+	c.markOutlineUnknown()
 	c.SecretARN = types.StringUnknown()
 	if was.InSync.ValueBool() && p.backend.ready() {
 		c.SecretARN = was.SecretARN
@@ -229,7 +244,8 @@ func (p planner) updateWithoutStore(prior identityModel, sameArguments bool) err
 	return nil
 }
 
-// dryRun asks the ledger what an apply would do. prior is nil in a create.
+// dryRun asks the ledger what an apply would do. prior is nil if there is no
+// object to start from.
 func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outcome, error) {
 	l, err := p.backend.ledger(p.request.Target().Cluster)
 	if err != nil {
@@ -242,7 +258,6 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 	}
 	var inState *ledger.Copy
 	if prior != nil {
-		p.backend.memory.takeRefresh(p.key(prior)) // The ledger reads again, so free this.
 		inState, err = prior.common().stateCopy()
 		if err != nil {
 			return nil, err
@@ -250,6 +265,9 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 	}
 	outcome, err := l.Plan(ctx, p.request, inState)
 	outcome.Warnings = append(outcome.Warnings, retirementNotices(ctx, l, outcome)...)
+	if prior != nil && l.WithoutKeys {
+		outcome.ARN = prior.common().SecretARN.ValueString()
+	}
 	return &outcome, err
 }
 
@@ -266,29 +284,11 @@ func (p planner) warnWithoutStore(prior identityModel) {
 	}
 }
 
-// priorRecord returns the record that prior stands for, from this run's refresh
-// or from the state. It returns nil if neither has it.
-func (p planner) priorRecord(prior identityModel) identity.Primary {
-	key := p.key(prior)
-	if record := p.backend.memory.takeRefresh(key); record != nil {
-		return record
-	}
-	inState, err := prior.common().stateCopy()
-	if err != nil || inState.Data.IsZero() {
-		return nil
-	}
-	// A damaged copy is reported when a repair needs it.
-	record, _, _ := identity.Decode(key.cluster, key.kind, []byte(inState.Data.Reveal()))
-	primary, _ := record.(identity.Primary)
-	return primary
-}
-
 // warnThatSecretsRemain is the plan of a destroy. It says nothing about the old
 // object of a rotation under create_before_destroy, whose successor is in state.
 func (r *identityResource) warnThatSecretsRemain(state identityModel, diags *diag.Diagnostics) {
 	newest, _ := r.backend.memory.newestInState(r.key(state))
-	serial := intOf(storedOf(state.common().Stored).Serial)
-	if newest.Serial > serial {
+	if newest.Serial > state.common().serial() {
 		return
 	}
 	cluster := state.common().Cluster.ValueString()

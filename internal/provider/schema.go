@@ -46,6 +46,12 @@ func identitySchema(description string, own map[string]schema.Attribute) schema.
 			"`none`, `rolling-restart`, `tokens-change`, `drops-trust` or `outage`."),
 		"stored": storedAttribute(),
 		"record": recordAttribute(),
+		"outline": schema.StringAttribute{
+			Computed:  true,
+			Sensitive: true,
+			MarkdownDescription: "The stored record without its keys and passwords, in base64, for a plan that reads no keys. " +
+				"It is not secret, and is marked sensitive only to keep plans short. Null if `keep_keys_in_state` is true.",
+		},
 	}
 	maps.Copy(attributes, own)
 	return schema.Schema{MarkdownDescription: description, Attributes: attributes}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -14,7 +16,7 @@ import (
 func NewServer(version string) tfprotov6.ProviderServer {
 	b := &backend{}
 	newFrameworkServer := providerserver.NewProtocol6(&k3spkiProvider{version: version, backend: b})
-	return server{ProviderServer: newFrameworkServer(), memory: &b.memory}
+	return server{ProviderServer: newFrameworkServer(), backend: b}
 }
 
 // server wraps the framework's server, to learn which identities the state holds.
@@ -26,7 +28,7 @@ func NewServer(version string) tfprotov6.ProviderServer {
 type server struct {
 	tfprotov6.ProviderServer
 
-	memory *memory
+	backend *backend
 }
 
 // resourceKinds maps each identity resource to the record that it owns.
@@ -39,7 +41,46 @@ var resourceKinds = map[string]identity.Kind{
 
 func (s server) UpgradeResourceState(ctx context.Context, req *tfprotov6.UpgradeResourceStateRequest) (*tfprotov6.UpgradeResourceStateResponse, error) {
 	s.noteState(req.TypeName, req.RawState)
-	return s.ProviderServer.UpgradeResourceState(ctx, req)
+	resp, err := s.ProviderServer.UpgradeResourceState(ctx, req)
+	if err == nil && resp.UpgradedState != nil && s.backend.withoutKeys() {
+		s.holdObject(ctx, req.TypeName, resp.UpgradedState)
+	}
+	return resp, err
+}
+
+// ApplyResourceChange ends the sharing of reads, which is for plans.
+func (s server) ApplyResourceChange(ctx context.Context, req *tfprotov6.ApplyResourceChangeRequest) (*tfprotov6.ApplyResourceChangeResponse, error) {
+	s.backend.shared.Stop()
+	return s.ProviderServer.ApplyResourceChange(ctx, req)
+}
+
+// holdObject remembers the whole state of an identity resource.
+func (s server) holdObject(ctx context.Context, typeName string, value *tfprotov6.DynamicValue) {
+	kind, ok := resourceKinds[typeName]
+	if !ok {
+		return
+	}
+	r := newIdentityResource(s.backend, kind)
+	schema := r.schema()
+	raw, err := value.Unmarshal(schema.Type().TerraformType(ctx))
+	if err != nil {
+		return // The call that gets this state reports it.
+	}
+	var diags diag.Diagnostics
+	state := r.decode(ctx, tfsdk.State{Schema: schema, Raw: raw}, &diags)
+	if !diags.HasError() {
+		r.hold(state)
+	}
+}
+
+func newIdentityResource(b *backend, kind identity.Kind) *identityResource {
+	if kind == identity.KindRoots {
+		return newClusterCA(b)
+	}
+	if kind == identity.KindServiceKeys {
+		return newServiceKeys(b)
+	}
+	return newToken(b, kind)
 }
 
 // noteState remembers the record that an identity resource's state stands for.
@@ -59,5 +100,5 @@ func (s server) noteState(typeName string, raw *tfprotov6.RawState) {
 		return // The framework reports a state that cannot be read.
 	}
 	key := recordKey{kind: kind, cluster: state.Cluster}
-	s.memory.noteState(key, identity.Mark{Lineage: state.Stored.Lineage, Serial: state.Stored.Serial})
+	s.backend.memory.noteState(key, identity.Mark{Lineage: state.Stored.Lineage, Serial: state.Stored.Serial})
 }

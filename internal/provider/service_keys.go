@@ -3,7 +3,6 @@ package provider
 import (
 	"cmp"
 
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -14,7 +13,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-func newServiceKeys(b *backend) resource.Resource {
+func newServiceKeys(b *backend) *identityResource {
 	return &identityResource{
 		backend:  b,
 		kind:     identity.KindServiceKeys,
@@ -86,22 +85,26 @@ func (m *serviceKeysModel) setResults(record identity.Primary) error {
 	if err := m.setTrustedKeys(keys); err != nil {
 		return err
 	}
+	m.RetireBefore = intValue(keys.RetireBefore)
+	if identity.IsOutline(keys) {
+		m.Files = m.unknownSecretFiles()
+		return nil
+	}
 	distribution := cmp.Or(identity.Distribution(m.Distribution.ValueString()), identity.DefaultDistribution)
 	files, err := specs.ServiceKeyFiles(distribution, keys)
 	if err != nil {
 		return err
 	}
 	m.Files = m.secretFiles(files)
-	m.RetireBefore = intValue(keys.RetireBefore)
 	return nil
 }
 
 func (m *serviceKeysModel) setSigningKey(keys *identity.ServiceKeys) error {
-	signer, err := keys.Signer()
+	signer, err := keys.SigningKey()
 	if err != nil {
 		return err
 	}
-	id, err := pki.KeyID(signer.Public())
+	id, err := pki.KeyID(signer)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
 // recordModel is the attributes in which every resource remembers its record.
@@ -35,6 +36,7 @@ func (m *recordModel) setRecord(record ledger.Copy, arn string, settings types.O
 		Lineage:  types.StringValue(record.Lineage),
 		Serial:   intValue(record.Serial),
 		Checksum: types.StringValue(record.Checksum),
+		Versions: versionsValue(record.Versions),
 		Settings: settings,
 	}.value()
 }
@@ -62,7 +64,32 @@ func (m *recordModel) recordCopy() (*ledger.Copy, error) {
 		},
 		Location: stored.Location.ValueString(),
 		Data:     pki.NewSecret(string(data)),
+		Versions: versionsOf(stored.Versions),
 	}, nil
+}
+
+func (m *recordModel) serial() int { return intOf(storedOf(m.Stored).Serial) }
+
+func versionsValue(versions ledger.Versions) types.Map {
+	if versions == nil {
+		return types.MapNull(types.StringType)
+	}
+	texts := map[identity.Kind]string{}
+	for kind, version := range versions {
+		texts[kind] = string(version)
+	}
+	return mapValue(texts)
+}
+
+func versionsOf(value types.Map) ledger.Versions {
+	if value.IsNull() {
+		return nil
+	}
+	versions := ledger.Versions{}
+	for kind, version := range value.Elements() {
+		versions[identity.Kind(kind)] = store.Version(stringOf(version))
+	}
+	return versions
 }
 
 // appliedSettings returns the provider's settings as last applied to the secrets.
@@ -100,6 +127,7 @@ type storedModel struct {
 	Lineage  types.String
 	Serial   types.Int64
 	Checksum types.String
+	Versions types.Map
 	Settings types.Object
 }
 
@@ -112,6 +140,7 @@ func storedAttribute() schema.SingleNestedAttribute {
 			"lineage":  result("A random id that all generations of one identity share."),
 			"serial":   schema.Int64Attribute{Computed: true, MarkdownDescription: "A number that rises with every change to the record."},
 			"checksum": result("The record's checksum. It is unknown in a plan that changes the record."),
+			"versions": mapResult("The store's version of each secret, as last seen to hold the record. A plan that reads no keys compares them."),
 			"settings": settingsAttribute(),
 		},
 	}
@@ -122,6 +151,7 @@ var storedTypes = map[string]attr.Type{
 	"lineage":  types.StringType,
 	"serial":   types.Int64Type,
 	"checksum": types.StringType,
+	"versions": types.MapType{ElemType: types.StringType},
 	"settings": types.ObjectType{AttrTypes: settingsTypes},
 }
 
@@ -133,6 +163,7 @@ func storedOf(value types.Object) storedModel {
 	s.Lineage, _ = attributes["lineage"].(types.String)
 	s.Serial, _ = attributes["serial"].(types.Int64)
 	s.Checksum, _ = attributes["checksum"].(types.String)
+	s.Versions, _ = attributes["versions"].(types.Map)
 	s.Settings, _ = attributes["settings"].(types.Object)
 	return s
 }
@@ -145,6 +176,7 @@ func (s storedModel) unknownButLineage() types.Object {
 		Lineage:  s.Lineage,
 		Serial:   types.Int64Unknown(),
 		Checksum: types.StringUnknown(),
+		Versions: types.MapUnknown(types.StringType),
 		Settings: types.ObjectUnknown(settingsTypes),
 	}.value()
 }
@@ -155,6 +187,7 @@ func (s storedModel) value() types.Object {
 		"lineage":  s.Lineage,
 		"serial":   s.Serial,
 		"checksum": s.Checksum,
+		"versions": s.Versions,
 		"settings": s.Settings,
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"regexp"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -14,7 +13,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-func newToken(b *backend, kind identity.Kind) resource.Resource {
+func newToken(b *backend, kind identity.Kind) *identityResource {
 	return &identityResource{
 		backend:  b,
 		kind:     kind,
@@ -78,6 +77,10 @@ func (m *tokenModel) setResults(record identity.Primary) error {
 	token, err := identity.As[*identity.Token](record)
 	if err != nil {
 		return err
+	}
+	if identity.IsOutline(token) {
+		m.markKeysUnknown(token)
+		return nil
 	}
 	m.Token = m.secret(types.StringValue(token.Current().Reveal()))
 	m.SecureToken = m.unknownSecureToken()
