@@ -43,6 +43,7 @@ func (p *k3spkiProvider) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return newToken(p.backend, identity.KindServerToken) },
 		func() resource.Resource { return newToken(p.backend, identity.KindAgentToken) },
 		func() resource.Resource { return &certificateResource{backend: p.backend} },
+		func() resource.Resource { return &rolloutResource{backend: p.backend} },
 	}
 }
 
@@ -50,6 +51,7 @@ func (p *k3spkiProvider) DataSources(context.Context) []func() datasource.DataSo
 	return []func() datasource.DataSource{
 		func() datasource.DataSource { return &clusterDataSource{backend: p.backend} },
 		func() datasource.DataSource { return &nodeDataSource{backend: p.backend} },
+		func() datasource.DataSource { return &statusDataSource{backend: p.backend} },
 	}
 }
 
