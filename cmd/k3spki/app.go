@@ -36,7 +36,7 @@ type app struct {
 func (a *app) addCommonFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.Source.Cluster, "cluster", "", "the cluster's `name` in the store")
-	flags.StringVar(&a.Source.Store, "store", "", "the `store`: secretsmanager (the default) or file:PATH")
+	flags.StringVar(&a.Source.Store, "store", "", "the `store`: secretsmanager (the default), vault:MOUNT or file:PATH")
 	flags.StringVar(&a.Source.NamePrefix, "name-prefix", "", "the provider's name_prefix, if it is not k3spki")
 	flags.StringVar(&a.Source.Region, "region", "", "the AWS region (default: AWS's own settings, then the instance's)")
 	flags.StringVar(&a.Source.Profile, "profile", "", "the AWS profile")

@@ -25,7 +25,8 @@ func (a *app) purgeCommand() *cobra.Command {
 		Short: "Schedule a cluster's secrets for deletion, or undo that",
 		Long: `Schedule all of a cluster's secrets for deletion. They cannot be read from then
 on, so no node can join, and their names stay taken until they are gone.
---undo restores them within the recovery window.
+--undo restores them within the recovery window. Vault has no such window: it
+keeps them hidden until you run the commands that purge prints.
 
 "terraform destroy" deletes no secret. This command is the only one that does.`,
 		Example: `  k3spki purge --cluster old
@@ -79,6 +80,12 @@ func (p purge) run(cmd *cobra.Command, cluster *ledger.Ledger) error {
 			cmd.Println(tense(p.dryRun, "restored", "would restore"), name)
 		} else {
 			cmd.Println(tense(p.dryRun, "scheduled for deletion:", "would schedule for deletion:"), name)
+		}
+	}
+	if manual, ok := cluster.Store.(store.ManualRemoval); ok && !p.undo && !p.dryRun {
+		cmd.Println("This store keeps them, and --undo works, until you run:")
+		for _, name := range names {
+			cmd.Println(" ", manual.RemovalCommand(name))
 		}
 	}
 	return nil

@@ -114,6 +114,9 @@ func (t Target) install(ctx context.Context, in *Install, configure func(*state.
 	if in.Ledger, err = t.openLedger(ctx, in.Profile.Source); err != nil {
 		return nil, err
 	}
+	if !in.Profile.Installed() {
+		t.warnOfMissingLogin(in.Profile.Store)
+	}
 	if err := configure(&in.Profile); err != nil {
 		return nil, err
 	}

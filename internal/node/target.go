@@ -52,7 +52,9 @@ func (t Target) Profile() (state.Profile, error) {
 	if t.Source.Store != "" && t.Source.Store != profile.Store {
 		profile.SharedStore = false // that was said of another store
 	}
+	address := open.Resolve(t.Source.Store, profile.Store)
 	profile.Source = t.Source.Over(profile.Source)
+	profile.Store = address
 	profile.DataDir = cmp.Or(t.DataDir, profile.DataDir)
 	return profile, err
 }
@@ -91,7 +93,8 @@ func (t Target) openLedger(ctx context.Context, source state.Source) (*ledger.Le
 	if source.Cluster == "" {
 		return nil, errNoCluster
 	}
-	config := open.Config{Spec: source.Store, Prefix: source.NamePrefix, Region: source.Region, Profile: source.Profile, Logger: t.Log}
+	address := open.PreferOwnToken(source.Store, t.Source.Store)
+	config := open.Config{Spec: address, Prefix: source.NamePrefix, Region: source.Region, Profile: source.Profile, Logger: t.Log}
 	if source.AssumeRole != "" {
 		config.AssumeRole = &open.AssumeRole{RoleARN: source.AssumeRole}
 	}
@@ -100,4 +103,13 @@ func (t Target) openLedger(ctx context.Context, source state.Source) (*ledger.Le
 		return nil, err
 	}
 	return ledger.New(backEnd, source.Cluster)
+}
+
+// warnOfMissingLogin speaks up about a Vault token that install cannot record.
+func (t Target) warnOfMissingLogin(spec string) {
+	address, isVault := open.Vault(spec)
+	if isVault && !address.Settings.HasLogin() {
+		t.Log.Warn("the store's address names no login, so the services that run k3spki need VAULT_TOKEN",
+			"fix", "add token_file, role_id or aws_role to --store, or put VAULT_TOKEN in /etc/default/k3spki")
+	}
 }

@@ -27,7 +27,7 @@ func (*k3spkiProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp 
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Keeps a cluster's CAs, service keys and tokens in state and in a store that its nodes read.",
 		Attributes: map[string]schema.Attribute{
-			"store": text("`secretsmanager` for AWS Secrets Manager, or `file:PATH` for a directory. "+
+			"store": text("`secretsmanager` for AWS Secrets Manager, [`vault:MOUNT`](guides/vault.md) for Vault, or `file:PATH` for a directory. "+
 				"Defaults to `K3SPKI_STORE`, then to `secretsmanager`.",
 				parses("store", open.Absolute)),
 			"name_prefix": text("What comes before `/<cluster>/` in every secret's name. "+

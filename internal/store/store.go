@@ -111,3 +111,9 @@ type Store interface {
 	// "file:/srv/pki/k3spki" or "secretsmanager:123456789012:eu-west-1:k3spki".
 	Location(ctx context.Context) (string, error)
 }
+
+// ManualRemoval is a Store that keeps a deleted secret until someone removes it.
+type ManualRemoval interface {
+	// RemovalCommand returns the command that removes a secret for good.
+	RemovalCommand(name string) string
+}

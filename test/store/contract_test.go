@@ -1,4 +1,4 @@
-// Package store_test holds both back ends to one contract, and each to what is
+// Package store_test holds every back end to one contract, and each to what is
 // particular to it.
 package store_test
 
@@ -17,9 +17,13 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig/vault"
 )
 
-func TestMain(m *testing.M) { moto.Main(m) }
+func TestMain(m *testing.M) {
+	defer vault.Stop()
+	moto.Main(m)
+}
 
 const name = "prod/roots"
 
@@ -46,6 +50,15 @@ var backends = map[string]func(t *testing.T) backend{
 		return backend{
 			open: func(prefix string) store.Store { return mustOpen(t, open.Config{Prefix: prefix}) },
 			edit: func(value string) { aws.Edit(fullName, value) },
+		}
+	},
+	"vault": func(t *testing.T) backend {
+		kv := newKV(t)
+		return backend{
+			open: func(prefix string) store.Store {
+				return mustOpen(t, open.Config{Spec: "vault:" + kv.Mount, Prefix: prefix})
+			},
+			edit: func(value string) { kv.Edit(fullName, value) },
 		}
 	},
 }

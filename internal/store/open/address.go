@@ -54,6 +54,8 @@ func IsShared(spec string) (bool, error) {
 }
 
 func parse(spec string) (address, error) {
+	// No error quotes the settings, in case someone has put a secret there.
+	place, _, _ := strings.Cut(spec, "?")
 	for _, b := range backends {
 		argument, ok := b.match(cmp.Or(spec, DefaultSpec))
 		if !ok {
@@ -64,11 +66,11 @@ func parse(spec string) (address, error) {
 		}
 		expanded, err := b.expand(argument)
 		if err != nil {
-			return address{}, fmt.Errorf("store %q: %w", spec, err)
+			return address{}, fmt.Errorf("store %q: %w", place, err)
 		}
 		return address{backend: b, argument: expanded}, nil
 	}
-	return address{}, fmt.Errorf("%q is not a store: use %s", spec, choices())
+	return address{}, fmt.Errorf("%q is not a store: use %s", place, choices())
 }
 
 // match reports whether spec is an address of b, and returns its argument.

@@ -7,6 +7,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/dir"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/secretsmanager"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store/vault"
 )
 
 // DefaultSpec is the address of the store that is used when none is set.
@@ -24,7 +25,7 @@ type backend struct {
 	// shared is set if one address is the same store on every machine.
 	shared bool
 
-	// expand, if set, rewrites the argument whenever an address is parsed.
+	// expand, if set, checks or rewrites the argument whenever an address is parsed.
 	expand func(argument string) (string, error)
 	// absolute, if set, makes the argument independent of the working directory.
 	absolute func(argument string) (string, error)
@@ -58,5 +59,13 @@ var backends = []backend{
 		open: func(_ context.Context, path string, c Config) (store.Store, error) {
 			return dir.New(path, c.Prefix)
 		},
+	},
+	{
+		scheme:      vault.Scheme,
+		placeholder: "MOUNT",
+		shared:      true,
+		expand:      checkVault,
+		absolute:    absoluteVault,
+		open:        openVault,
 	},
 }

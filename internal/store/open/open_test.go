@@ -39,7 +39,7 @@ func TestAddresses(t *testing.T) {
 
 func TestABadAddressGetsTheChoices(t *testing.T) {
 	for _, spec := range []string{"file", "file:", "FILE:x", "/srv/pki", "s3://bucket", "secretsmanager:", "secretsmanager:x"} {
-		want := `"` + spec + `" is not a store: use "secretsmanager", or "file:PATH" for a directory`
+		want := `"` + spec + `" is not a store: use "secretsmanager", or "file:PATH" for a directory, or "vault:MOUNT"`
 		_, absoluteErr := Absolute(spec)
 		_, directoryErr := Directory(spec)
 		_, storeErr := Store(t.Context(), Config{Spec: spec})
@@ -82,7 +82,7 @@ func TestARowAddsAStore(t *testing.T) {
 	t.Cleanup(func() { backends = before })
 	var opened string
 	backends = append(slices.Clone(before), backend{
-		scheme:      "vault",
+		scheme:      "other",
 		placeholder: "MOUNT",
 		open: func(_ context.Context, mount string, c Config) (store.Store, error) {
 			opened = mount + " " + c.Prefix
@@ -90,22 +90,22 @@ func TestARowAddsAStore(t *testing.T) {
 		},
 	})
 
-	if _, err := Store(t.Context(), Config{Spec: "vault:kv"}); err != nil || opened != "kv k3spki" {
+	if _, err := Store(t.Context(), Config{Spec: "other:kv"}); err != nil || opened != "kv k3spki" {
 		t.Errorf("opened %q, %v", opened, err)
 	}
-	if got, err := Absolute("vault:kv"); err != nil || got != "vault:kv" {
+	if got, err := Absolute("other:kv"); err != nil || got != "other:kv" {
 		t.Errorf("Absolute = %q, %v", got, err)
 	}
-	if got, err := Directory("vault:kv"); err != nil || got != "" {
+	if got, err := Directory("other:kv"); err != nil || got != "" {
 		t.Errorf("Directory = %q, %v", got, err)
 	}
-	if _, err := Absolute("vault"); err == nil || !strings.HasSuffix(err.Error(), `, or "vault:MOUNT"`) {
+	if _, err := Absolute("other"); err == nil || !strings.HasSuffix(err.Error(), `, or "other:MOUNT"`) {
 		t.Errorf("the error does not offer the new store: %v", err)
 	}
 }
 
 func FuzzAbsolute(f *testing.F) {
-	for _, seed := range []string{"", "secretsmanager", "file:", "file:~/a", "file:./~", "file:../a", "a:b"} {
+	for _, seed := range []string{"", "secretsmanager", "file:", "file:~/a", "file:./~", "file:../a", "a:b", "vault:kv/", "vault:a/b?token_file=a%20b&address=https://v:1"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, spec string) {
