@@ -19,6 +19,7 @@ type CARequest struct {
 	Cluster    string
 	Owner      string
 	Generation int
+	Incident   Label
 	// Distribution may be empty, for that of the stored record, or else DefaultDistribution.
 	Distribution   Distribution
 	RootGeneration int
@@ -49,7 +50,7 @@ func NewCARequest(cluster string, distribution Distribution) CARequest {
 
 // Target implements Request.
 func (q CARequest) Target() Target {
-	return Target{Kind: KindRoots, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation}
+	return Target{Kind: KindRoots, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
 }
 
 // draftFirst makes generation 1, short of the issuer's signature.
@@ -101,6 +102,9 @@ func (q CARequest) draftNext(old *Roots, at Attempt) (Primary, error) {
 		return nil, err
 	}
 	q.Distribution = old.Distribution
+	if old.incidentIsNext() {
+		return q.replaceLeaked(old, at)
+	}
 	newRoots := q.RootGeneration == q.Generation
 	if !newRoots {
 		if err := q.checkSameRoots(old); err != nil {
@@ -114,6 +118,20 @@ func (q CARequest) draftNext(old *Roots, at Attempt) (Primary, error) {
 		return q.rotateRoots(old, at)
 	}
 	return q.rotateSigners(old, at)
+}
+
+// replaceLeaked makes an incident's generation. The link from the old roots is
+// retired with them, and stays in the record for the cluster to follow.
+func (q CARequest) replaceLeaked(old *Roots, at Attempt) (Primary, error) {
+	err := cmp.Or(
+		CheckRotatable(q.Cluster, q.Distribution),
+		requireForIncident("root_generation", q.RootGeneration, q.Generation),
+		requireForIncident("retire_before", q.RetireBefore, q.Generation),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return q.rotateRoots(old, at)
 }
 
 // CheckRotatable refuses any rotation on a distribution that cannot take one.

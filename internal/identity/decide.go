@@ -13,6 +13,7 @@ type Target struct {
 	Cluster    string
 	Owner      string
 	Generation int
+	Incident   Label
 }
 
 // Action is how a Target is reached from what is stored.
@@ -106,19 +107,32 @@ func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) 
 	if err != nil {
 		return "", nil, withStoredSettings(err, stored)
 	}
-	var next Primary
-	switch action {
-	case Create:
-		next, err = request.create(at)
-	case Adopt:
-		next, err = request.amend(stored, at)
-	case Rotate:
-		next, err = request.rotate(stored, at)
-	}
+	next, err := perform(action, request, stored, at)
 	if err != nil {
 		return "", nil, err
 	}
 	return action, Reown(next, target.Owner, at.Now), nil
+}
+
+// perform makes the record that action leads to.
+func perform(action Action, request Request, stored Primary, at Attempt) (Primary, error) {
+	label := request.Target().Incident
+	switch action {
+	case Create:
+		first, err := request.create(at)
+		if err != nil {
+			return nil, err
+		}
+		return rememberLabel(first, label.Text), nil
+	case Rotate:
+		return request.rotate(label.beforeRotation(stored, at.Now), at)
+	case Adopt:
+	}
+	kept, err := label.withoutRotation(stored, at.Now)
+	if err != nil {
+		return nil, err
+	}
+	return request.amend(kept, at)
 }
 
 // withStoredSettings adds to a refusal of generation the other arguments that

@@ -21,6 +21,7 @@ type Mark struct {
 // Header holds the fields that every record has.
 type Header struct {
 	Mark
+	Incidents
 
 	Kind       Kind      `json:"kind"`
 	Cluster    string    `json:"cluster"`
@@ -106,8 +107,11 @@ func (c Change) impact() Impact {
 }
 
 // summary is the sentence that Describe returns.
-func summary(generation int, what string) string {
-	return fmt.Sprintf("Generation %d: %s.", generation, what)
+func (h Header) summary(what string) string {
+	if h.IsIncident() {
+		return fmt.Sprintf("Generation %d, for incident %q: %s.", h.Generation, h.Incident, what)
+	}
+	return fmt.Sprintf("Generation %d: %s.", h.Generation, what)
 }
 
 // firstHeader starts a new lineage at generation 1.

@@ -87,7 +87,7 @@ func (r *Roots) Describe() (string, Impact) {
 	if impact == ImpactTokensChange && !r.Distribution.Shape().Kubernetes {
 		impact = ImpactRollingRestart // there are no join tokens to change
 	}
-	return summary(r.Generation, r.describeStep()), impact
+	return r.summary(r.describeStep()), impact
 }
 
 func (r *Roots) describeStep() string {

@@ -96,7 +96,7 @@ func verifyServiceKey(file pki.Secret) ([]crypto.PublicKey, error) {
 
 // Describe implements Primary. Terraform state holds the summary, so its wording is fixed.
 func (k *ServiceKeys) Describe() (string, Impact) {
-	return summary(k.Generation, k.describeStep()), k.Change.impact()
+	return k.summary(k.describeStep()), k.Change.impact()
 }
 
 func (k *ServiceKeys) describeStep() string {
@@ -112,6 +112,8 @@ func (k *ServiceKeys) describeStep() string {
 		return "the service-account key of a running cluster, unchanged"
 	case k.Change.Step == StepRetired:
 		return retirement
+	case k.IsIncident():
+		return "a signing key that was never announced; tokens signed by any earlier key, or by the one that was to be next, are refused"
 	case k.Change.TwoRounds:
 		return "a new signing key that servers do not trust yet, so they restart in two rounds (add trust, then switch); " + oldTokens
 	}

@@ -14,6 +14,7 @@ type ServiceKeysRequest struct {
 	Cluster      string
 	Owner        string
 	Generation   int
+	Incident     Label
 	RetireBefore int
 	// Algorithm applies to the next keys made.
 	Algorithm pki.Algorithm
@@ -26,7 +27,7 @@ func NewServiceKeysRequest(cluster string) ServiceKeysRequest {
 
 // Target implements Request.
 func (q ServiceKeysRequest) Target() Target {
-	return Target{Kind: KindServiceKeys, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation}
+	return Target{Kind: KindServiceKeys, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
 }
 
 // Advise implements Request.
@@ -68,6 +69,9 @@ func (q ServiceKeysRequest) rotate(stored Primary, at Attempt) (Primary, error) 
 	if err != nil {
 		return nil, err
 	}
+	if old.incidentIsNext() {
+		return q.replaceLeaked(old, at)
+	}
 	if err := q.checkRetireBefore(old); err != nil {
 		return nil, err
 	}
@@ -86,6 +90,18 @@ func (q ServiceKeysRequest) rotate(stored Primary, at Attempt) (Primary, error) 
 			next.Generation, q.Cluster, old.Generation)
 	}
 	return next, CheckServiceKeyRotation(old.ServiceKey, next.ServiceKey)
+}
+
+// replaceLeaked makes an incident's generation. The next key has leaked with the
+// one that signs, so it is retired without ever signing.
+func (q ServiceKeysRequest) replaceLeaked(old *ServiceKeys, at Attempt) (Primary, error) {
+	if err := requireForIncident("retire_before", q.RetireBefore, q.Generation); err != nil {
+		return nil, err
+	}
+	unannounced := *old
+	unannounced.NextKey = pki.Secret{}
+	change := Change{Step: StepRotated, Retires: true, TwoRounds: true}
+	return q.promote(old.nextGeneration(change, at.Now), &unannounced)
 }
 
 func (q ServiceKeysRequest) checkRetireBefore(old *ServiceKeys) error {

@@ -82,7 +82,7 @@ func (t *Token) Describe() (string, Impact) {
 	if t.Generation > 1 || t.Pending {
 		impact = ImpactTokensChange
 	}
-	return summary(t.Generation, t.describeStep()), impact
+	return t.summary(t.describeStep()), impact
 }
 
 func (t *Token) describeStep() string {

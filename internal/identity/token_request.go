@@ -15,13 +15,14 @@ type TokenRequest struct {
 	Cluster    string
 	Owner      string
 	Generation int
+	Incident   Label
 	// Password is the user's own, for the next generation made. Empty means random.
 	Password pki.Secret
 }
 
 // Target implements Request.
 func (q TokenRequest) Target() Target {
-	return Target{Kind: q.Kind, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation}
+	return Target{Kind: q.Kind, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
 }
 
 // Counterpart is the kind of the cluster's other token.
