@@ -28,6 +28,9 @@ var (
 	ErrScheduled = errors.New("secret is scheduled for deletion")
 	// ErrDenied covers missing credentials, refused access and an unusable encryption key.
 	ErrDenied = errors.New("access denied")
+	// ErrKeyUnusable means that the secret's encryption key is disabled, deleted or
+	// denied. The error is also an ErrDenied.
+	ErrKeyUnusable = errors.New("the secret's KMS key cannot be used")
 	// ErrUnavailable means that the store was unreachable, throttled or
 	// inconsistent for as long as the back end kept trying.
 	ErrUnavailable = errors.New("store is unavailable")
@@ -116,4 +119,11 @@ type Store interface {
 type ManualRemoval interface {
 	// RemovalCommand returns the command that removes a secret for good.
 	RemovalCommand(name string) string
+}
+
+// Replicating is a Store whose secrets may be replicas. See Description.ReplicaOf.
+type Replicating interface {
+	Store
+	// KeepsReplicas does nothing. It marks the back end.
+	KeepsReplicas()
 }

@@ -41,12 +41,13 @@ var backends = []backend{
 		shared: true,
 		open: func(ctx context.Context, _ string, c Config) (store.Store, error) {
 			return secretsmanager.New(ctx, secretsmanager.Config{
-				Prefix:     c.Prefix,
-				Region:     c.Region,
-				Profile:    c.Profile,
-				AssumeRole: c.AssumeRole,
-				Settings:   c.Settings,
-				Logger:     c.Logger,
+				Prefix:          c.Prefix,
+				Region:          c.Region,
+				Profile:         c.Profile,
+				AssumeRole:      c.AssumeRole,
+				AllowedAccounts: c.AllowedAccounts,
+				Settings:        c.Settings,
+				Logger:          c.Logger,
 			})
 		},
 	},

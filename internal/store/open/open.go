@@ -29,6 +29,8 @@ type Config struct {
 	Region     string
 	Profile    string
 	AssumeRole *AssumeRole
+	// AllowedAccounts, unless empty, has the only AWS accounts that may be used.
+	AllowedAccounts []string
 
 	// Settings are given to the secrets that the store creates or configures.
 	Settings store.Settings

@@ -97,13 +97,13 @@ func (s *Store) describe(ctx context.Context, id string) (*description, error) {
 	in := &sm.DescribeSecretInput{SecretId: &id}
 	out, err := call(ctx, s, actionDescribe, id, (*sm.Client).DescribeSecret, in)
 	if hasCode(err, codeNotFound) {
-		return &description{}, nil
+		return &description{}, s.checkAccount(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
 	s.rememberAccount(out.ARN)
-	return &description{DescribeSecretOutput: *out}, nil
+	return &description{DescribeSecretOutput: *out}, s.checkAccount(ctx)
 }
 
 // describeLive is describe, but fails for a secret that is scheduled for deletion.

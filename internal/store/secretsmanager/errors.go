@@ -135,12 +135,18 @@ func cause(err error) error {
 // with advice. It never returns ErrNotFound, since one reply does not prove that
 // a secret is absent.
 func classify(action string, err error) error {
-	if advice := accessAdvice(action, err); advice != "" {
+	advice := accessAdvice(action, err)
+	if advice == keyAdvice(action) {
+		return fmt.Errorf("%w: %w: %s (%w)", store.ErrDenied, store.ErrKeyUnusable, advice, cause(err))
+	}
+	if advice != "" {
 		return fmt.Errorf("%w: %s (%w)", store.ErrDenied, advice, cause(err))
 	}
 	switch {
 	case hasCode(err, codeInvalidRequest) && mentions(err, "for deletion", "marked deleted"):
 		return errScheduled
+	case mentions(err, "on a replica secret"):
+		return fmt.Errorf("it is a replica, which takes no writes: use the primary's region, or promote it with `aws secretsmanager stop-replication-to-replica` (%w)", cause(err))
 	case hasCode(err, codeLimitExceeded):
 		return fmt.Errorf("a Secrets Manager quota is used up; if it is the secret's 100 versions, old ones are pruned once they are a day old (%w)", cause(err))
 	case isType[*smithyhttp.RequestSendError](err):
@@ -166,17 +172,24 @@ func accessAdvice(action string, err error) string {
 	case hasCode(err, codesBadCredentials...):
 		return "AWS does not accept the credentials: check or renew them"
 	case refusedByKMS || hasCode(err, codesKMSFailure...):
-		return "the secret's KMS key cannot be used: check that it is enabled, and allow " + kmsActions(action) + " on it"
+		return keyAdvice(action)
 	case refused:
 		return "allow " + refusedAction(action, err) + " in the caller's IAM policy"
 	}
 	return ""
 }
 
+func keyAdvice(action string) string {
+	return "check that it is enabled, and allow " + kmsActions(action) + " on it"
+}
+
 // kmsActions names what action needs to be allowed on the secret's key.
 func kmsActions(action string) string {
 	if action == actionGet {
 		return "kms:Decrypt"
+	}
+	if action == actionUpdate || action == actionReplicate {
+		return "kms:Encrypt, kms:GenerateDataKey and kms:Decrypt"
 	}
 	return "kms:GenerateDataKey and kms:Decrypt"
 }

@@ -18,9 +18,12 @@ import (
 func (s *Store) Get(ctx context.Context, name string) (secret store.Secret, err error) {
 	err = s.withID("reading", name, func(id string) error {
 		secret, err = s.get(ctx, id)
-		return err
+		return s.checkAnswer(ctx, err)
 	})
-	return secret, err
+	if err != nil {
+		return store.Secret{}, err
+	}
+	return secret, nil
 }
 
 func (s *Store) get(ctx context.Context, id string) (store.Secret, error) {

@@ -22,8 +22,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
@@ -38,7 +36,9 @@ type Config struct {
 	Region     string
 	Profile    string
 	AssumeRole *AssumeRole
-	Settings   store.Settings
+	// AllowedAccounts, unless empty, has the only AWS accounts that may be used.
+	AllowedAccounts []string
+	Settings        store.Settings
 	// Logger gets a message for each retry, and never a value. It may be nil.
 	Logger *slog.Logger
 	// Backoff is the longest wait before the first retry. Later waits are
@@ -58,9 +58,14 @@ type Store struct {
 
 	// account is the AWS account's id, taken from the first ARN in a reply.
 	account atomic.Pointer[string]
+	// askingAccount lets one caller ask STS for all.
+	askingAccount sync.Mutex
 }
 
-var _ store.Store = (*Store)(nil)
+var _ store.Replicating = (*Store)(nil)
+
+// KeepsReplicas implements store.Replicating.
+func (*Store) KeepsReplicas() {}
 
 // New checks c and reads AWS's configuration files. It makes no network call.
 func New(ctx context.Context, c Config) (*Store, error) {
@@ -93,34 +98,10 @@ func (s *Store) Location(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("%s: %w", activity, err)
 	}
 	account, err := s.accountID(ctx)
-	if err != nil {
+	if err := s.checkAnswer(ctx, err); err != nil {
 		return "", fmt.Errorf("%s: %w", activity, err)
 	}
 	return fmt.Sprintf("%s:%s:%s:%s", Scheme, account, c.region, s.config.Prefix), nil
-}
-
-// accountID asks STS only if no secret's ARN has shown the account yet.
-func (s *Store) accountID(ctx context.Context) (string, error) {
-	if known := s.account.Load(); known != nil {
-		return *known, nil
-	}
-	getIdentity := func(ctx context.Context, c *clients) (*sts.GetCallerIdentityOutput, error) {
-		return c.sts.GetCallerIdentity(ctx, nil)
-	}
-	out, err := withRetries(ctx, s, actionGetIdentity, "", getIdentity)
-	if err != nil {
-		return "", err
-	}
-	account := aws.ToString(out.Account)
-	s.account.CompareAndSwap(nil, &account)
-	return *s.account.Load(), nil
-}
-
-// rememberAccount takes the account's id from a secret's ARN.
-func (s *Store) rememberAccount(secretARN *string) {
-	if parsed, err := arn.Parse(aws.ToString(secretARN)); err == nil {
-		s.account.CompareAndSwap(nil, &parsed.AccountID)
-	}
 }
 
 // withID calls do with a secret's id, which is its name after the prefix. It

@@ -1,6 +1,7 @@
 package secretsmanager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -85,14 +86,19 @@ func (s *Store) setKey(ctx context.Context, id, have, previous string) error {
 	return err
 }
 
-// sameKey allows for AWS reporting an ARN where a key id or alias was configured.
+// sameKey allows for AWS reporting an ARN where a key id or alias was configured,
+// or the reverse.
 func sameKey(reported, configured string) bool {
 	if configured == "" {
 		return false
 	}
-	isAliasARN := strings.HasSuffix(reported, ":"+configured)
-	isKeyARN := strings.HasSuffix(reported, ":key/"+configured)
-	return reported == configured || isAliasARN || isKeyARN
+	reported = cmp.Or(reported, defaultKey) // AWS leaves the default key out.
+	return reported == configured || isARNOf(reported, configured) || isARNOf(configured, reported)
+}
+
+// isARNOf reports whether arn is that of a key id or an alias.
+func isARNOf(arn, key string) bool {
+	return strings.HasSuffix(arn, ":"+key) || strings.HasSuffix(arn, ":key/"+key)
 }
 
 func (s *Store) setReplicas(ctx context.Context, id string, have []types.ReplicationStatusType, previous []string) error {

@@ -19,6 +19,9 @@ func (s *Store) Put(ctx context.Context, name string, w store.Write) (secret sto
 		if err := store.CheckValue(w.Value); err != nil {
 			return err
 		}
+		if err := s.checkAccount(ctx); err != nil {
+			return err
+		}
 		if w.Base == "" {
 			secret, err = s.create(ctx, id, w)
 		} else {
