@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
@@ -21,6 +19,9 @@ func (l *Ledger) Apply(ctx context.Context, request identity.Request, inState *C
 	for try := 0; ; try++ {
 		outcome, found, err := l.decide(ctx, request, inState, false)
 		if err != nil {
+			return Outcome{}, err
+		}
+		if err := l.prepare(ctx, &outcome, found, inState); err != nil {
 			return Outcome{}, err
 		}
 		err = l.writePrimary(ctx, &outcome.Entry, &found)
@@ -40,13 +41,4 @@ func (l *Ledger) Apply(ctx context.Context, request identity.Request, inState *C
 			return Outcome{}, err
 		}
 	}
-}
-
-// Configure gives a resource's secrets the store's tags, key and replicas.
-func (l *Ledger) Configure(ctx context.Context, kind identity.Kind, previous store.Settings) error {
-	var group errgroup.Group
-	for _, member := range kind.Family() {
-		group.Go(func() error { return l.Store.Configure(ctx, l.Name(member), previous) })
-	}
-	return group.Wait()
 }

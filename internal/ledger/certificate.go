@@ -44,13 +44,20 @@ func (l *Ledger) RefreshCertificate(ctx context.Context, name string, inState *C
 	case found.newest == nil:
 		return CertificateStatus{Drift: found.drift, Due: identity.DueByLoss}, nil
 	}
-	trust, err := l.trustIfAny(ctx)
+	trust, err := l.trustIfAny(ctx, inState)
 	if err != nil {
 		return CertificateStatus{}, err
 	}
 	issued := found.newest
-	drift := found.drift
+	lacks, err := l.settingsDrift(ctx, issued.Record.Kind)
+	if err != nil {
+		return CertificateStatus{}, err
+	}
+	drift := errors.Join(found.drift, lacks)
 	if inState != nil && issued.Location != inState.Location {
+		if err := l.requireWritable(ctx, issued.Record.Kind); err != nil {
+			return CertificateStatus{}, err
+		}
 		drift = errors.Join(drift, fmt.Errorf("the certificate is to move to %q", issued.Location))
 		issued.Location = inState.Location
 	}
@@ -60,7 +67,7 @@ func (l *Ledger) RefreshCertificate(ctx context.Context, name string, inState *C
 // PlanCertificate fails if IssueCertificate is already known to fail. It returns
 // the stored Record and ARN, if there are any.
 func (l *Ledger) PlanCertificate(ctx context.Context, request identity.CertificateRequest) (Issued, error) {
-	trust, err := l.trustIfAny(ctx)
+	trust, err := l.trustIfAny(ctx, nil)
 	if err != nil {
 		return Issued{}, err
 	}
@@ -82,9 +89,10 @@ func (l *Ledger) PlanCertificate(ctx context.Context, request identity.Certifica
 
 // trustIfAny returns nil if the CA's own resource has yet to create or repair
 // the trust record.
-func (l *Ledger) trustIfAny(ctx context.Context) (*identity.Trust, error) {
+func (l *Ledger) trustIfAny(ctx context.Context, inState *Copy) (*identity.Trust, error) {
 	found, err := l.fetchTrust(ctx)
-	if err != nil && !errors.Is(err, store.ErrScheduled) {
+	awaitsNewKey := errors.Is(err, store.ErrKeyUnusable) && inState != nil && inState.KMSKeyID != l.KMSKeyID
+	if err != nil && !errors.Is(err, store.ErrScheduled) && !awaitsNewKey {
 		return nil, err
 	}
 	trust, _ := found.record.(*identity.Trust)
@@ -111,7 +119,7 @@ func (l *Ledger) surveyCertificate(ctx context.Context, kind identity.Kind, inSt
 		return certificateSurvey{}, err
 	}
 	for try := 0; ; try++ {
-		stored, err := l.fetch(ctx, kind)
+		stored, err := l.fetchAgainst(inState)(ctx, kind)
 		if err != nil {
 			return certificateSurvey{}, err
 		}
@@ -151,6 +159,9 @@ func (l *Ledger) fallBackOnState(kind identity.Kind, stored reading, inState *Co
 		Copy:   Copy{Stamp: stamp, Location: here, Data: inState.Data, Versions: Versions{}},
 		Record: certificate,
 		ARN:    stored.secret.ARN,
+	}
+	if stored.locked {
+		found.newest.Versions[kind] = stored.secret.Version
 	}
 	return found
 }

@@ -76,6 +76,9 @@ func (l *Ledger) writeCertificate(ctx context.Context, kind identity.Kind, inSta
 		if err := l.encode(&issued.Copy, record); err != nil {
 			return Issued{}, err
 		}
+		if err := l.unlock(ctx, l.Name(kind), found.stored, inState); err != nil {
+			return Issued{}, err
+		}
 		err = l.write(ctx, &found.stored, record, []byte(issued.Data.Reveal()))
 		if err == nil {
 			issued.ARN = found.stored.secret.ARN

@@ -79,8 +79,11 @@ func (l *Ledger) refreshWithoutKeys(ctx context.Context, kind identity.Kind, inS
 	if err != nil {
 		return Status{}, err
 	}
-	drift := seen.drift(inState.Versions)
+	drift := errors.Join(seen.drift(inState.Versions), l.lacks(seen))
 	if here != inState.Location {
+		if err := seen.refuseReplicas(); err != nil {
+			return Status{}, err
+		}
 		drift = errors.Join(drift, fmt.Errorf("the identity is to move to %q", here))
 	}
 	if entry == nil {
@@ -193,7 +196,7 @@ func (l *Ledger) RefreshCertificateWithoutKeys(ctx context.Context, known identi
 	if err != nil {
 		return CertificateStatus{}, err
 	}
-	trust, err := l.trustIfAny(ctx)
+	trust, err := l.trustIfAny(ctx, &inState)
 	if err != nil {
 		return CertificateStatus{}, err
 	}
@@ -206,7 +209,11 @@ func (l *Ledger) RefreshCertificateWithoutKeys(ctx context.Context, known identi
 	if status.Drift != nil && !stateCanRepair && status.Due == identity.NotDue {
 		status.Due = identity.DueByLoss
 	}
+	status.Drift = errors.Join(status.Drift, l.lacks(seen))
 	if here != inState.Location {
+		if err := seen.refuseReplicas(); err != nil {
+			return CertificateStatus{}, err
+		}
 		status.Drift = errors.Join(status.Drift, fmt.Errorf("the certificate is to move to %q", here))
 	}
 	return status, nil

@@ -23,6 +23,12 @@ type Ledger struct {
 	// MoveFrom is another store's location. Records that the state last saw
 	// there may be copied to Store.
 	MoveFrom string
+	// Move, if set, lets a move carry the founder secret along.
+	Move *Move
+	// KMSKeyID is the key in the store's settings, or UnknownKey.
+	KMSKeyID string
+	// ChecksSettings makes a refresh report the store's settings that a secret lacks.
+	ChecksSettings bool
 	// Now is the clock.
 	Now func() time.Time
 	// RetryDelays are the waits before each further try, after a read that may
@@ -66,6 +72,9 @@ type Copy struct {
 	// state without keys has it.
 	Outline  []byte
 	Versions Versions
+	// KMSKeyID is the key that the secrets were last given. Only a Copy that comes
+	// from state has it.
+	KMSKeyID string
 }
 
 // Entry is a primary record, with its stored form and its place in the store.

@@ -24,16 +24,25 @@ type Outcome struct {
 	Changes bool
 	// Warnings are for the author of the configuration.
 	Warnings []identity.Notice
+	// Surprises are warnings of an apply that no plan could give.
+	Surprises []identity.Notice
 }
 
 // Plan is a dry run of Apply: it makes the same refusals, and writes nothing.
 // inState is the state's copy, or nil if Terraform shows none.
 func (l *Ledger) Plan(ctx context.Context, request identity.Request, inState *Copy) (Outcome, error) {
-	outcome, _, err := l.decide(ctx, request, inState, true)
+	outcome, found, err := l.decide(ctx, request, inState, true)
 	if err != nil {
 		return Outcome{}, err
 	}
+	changesStored := outcome.Changes && outcome.Action != identity.Create
+	if !l.WithoutKeys && (changesStored || found.isMove(inState)) {
+		if err := l.requireWritable(ctx, request.Target().Kind); err != nil {
+			return Outcome{}, err
+		}
+	}
 	if outcome.Action == identity.Create {
+		outcome.Location = l.plannedLocation(ctx)
 		outcome.Warnings = append(outcome.Warnings, l.warnIfClusterExists(ctx, request.Target().Kind)...)
 	}
 	return outcome, nil
@@ -194,4 +203,14 @@ func (l *Ledger) evidenceOf(ctx context.Context, kind identity.Kind) string {
 		return ""
 	}
 	return "dates from " + found.record.Head().UpdatedAt.Format(time.DateOnly)
+}
+
+// plannedLocation lets a reviewer see where a new identity would be made. It is
+// "" if the store cannot say, as where only Secrets Manager is in reach and not STS.
+func (l *Ledger) plannedLocation(ctx context.Context) string {
+	const timeout = 10 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	location, _ := l.Store.Location(ctx)
+	return location
 }

@@ -48,6 +48,8 @@ type reading struct {
 	fault  error
 	// stamp is set for a damaged record too, if that much of it can be read.
 	stamp identity.Stamp
+	// locked is set if the fault is a dead KMS key, and the state knows the version.
+	locked bool
 }
 
 func (r reading) absent() bool { return errors.Is(r.fault, store.ErrNotFound) }

@@ -35,7 +35,11 @@ func (l *Ledger) Refresh(ctx context.Context, kind identity.Kind, inState Copy) 
 		return Status{}, err
 	}
 	entry := found.newest
-	drift := found.drift()
+	lacks, err := l.settingsDrift(ctx, kind)
+	if err != nil {
+		return Status{}, err
+	}
+	drift := errors.Join(found.drift(), lacks)
 	if entry.Owner != inState.Owner {
 		drift = errors.Join(drift, fmt.Errorf("secret %q now has owner %q", l.Name(kind), entry.Owner))
 		entry.Owner = inState.Owner

@@ -75,7 +75,7 @@ func maybeStale(refusal error) error { return maybeStaleError{error: refusal} }
 // anyGeneration is the wanted generation of a caller that asks for no change.
 const anyGeneration = 0
 
-// A fetchFunc is Ledger.fetch or Ledger.fetchLikelyAbsent.
+// A fetchFunc is Ledger.fetch or a variant of it.
 type fetchFunc func(context.Context, identity.Kind) (reading, error)
 
 // survey reads a resource's secrets, and reads them again while the result looks
@@ -84,7 +84,7 @@ func (l *Ledger) survey(ctx context.Context, kind identity.Kind, inState *Copy, 
 	if l.WithoutKeys {
 		return l.surveyWithoutKeys(ctx, kind, inState, wantedGeneration)
 	}
-	fetch := l.fetch
+	fetch := l.fetchAgainst(inState)
 	if inState == nil && wantedGeneration == 1 {
 		fetch = l.fetchLikelyAbsent
 	}
@@ -97,7 +97,7 @@ func (l *Ledger) survey(ctx context.Context, kind identity.Kind, inState *Copy, 
 		if !stale || !l.waitToRetry(ctx, try) {
 			return found, err
 		}
-		fetch = l.fetch // A retry must not use a remembered answer.
+		fetch = l.fetchAgainst(inState) // A retry must not use a remembered answer.
 	}
 }
 

@@ -19,8 +19,10 @@ type Versions map[identity.Kind]store.Version
 func (s survey) matchingVersions(kind identity.Kind) Versions {
 	versions := Versions{}
 	for i, member := range kind.Family() {
-		if s.readings[i].mismatch(s.names[i], s.newest.Serial) == nil {
-			versions[member] = s.readings[i].secret.Version
+		found := s.readings[i]
+		holdsRecord := found.fault == nil || found.locked
+		if holdsRecord && found.stamp.Serial == s.newest.Serial {
+			versions[member] = found.secret.Version
 		}
 	}
 	return versions

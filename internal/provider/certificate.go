@@ -14,7 +14,6 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
-	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
 // certificateResource is a leaf certificate that is renewed by replacement. Read
@@ -73,11 +72,11 @@ func (r *certificateResource) issue(ctx context.Context, plan *certificateModel,
 		return err
 	}
 	warn(diags, issued.Warnings...)
-	plan.setResults(&issued, settingsValue(r.backend.settings))
 	// The secret may have existed already, without the provider's settings.
-	if r.backend.settingsChanged(noSettings()) {
-		return l.Configure(ctx, request.Kind(), store.Settings{})
+	if err := r.backend.configure(ctx, l, request.Kind(), nil, &issued.Copy); err != nil {
+		return err
 	}
+	plan.setResults(&issued, settingsValue(r.backend.settings))
 	return nil
 }
 
@@ -107,12 +106,10 @@ func (r *certificateResource) update(ctx context.Context, plan, prior *certifica
 	if err != nil {
 		return err
 	}
-	plan.setResults(&issued, settingsValue(r.backend.settings))
-	applied := prior.appliedSettings()
-	moved := inState.Location != issued.Location
-	if moved || r.backend.settingsChanged(applied) {
-		return l.Configure(ctx, request.Kind(), recordedSettings(applied))
+	if err := r.backend.configure(ctx, l, request.Kind(), &prior.recordModel, &issued.Copy); err != nil {
+		return err
 	}
+	plan.setResults(&issued, settingsValue(r.backend.settings))
 	return nil
 }
 
@@ -134,6 +131,7 @@ func (r *certificateResource) refresh(ctx context.Context, state *certificateMod
 	if err != nil {
 		return err
 	}
+	l.ChecksSettings = r.backend.checksSettings(state.appliedSettings())
 	status, err := certificateStatus(ctx, l, state, inState)
 	if err != nil {
 		return err

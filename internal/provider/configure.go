@@ -5,10 +5,12 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -19,6 +21,8 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 )
+
+var accountPattern = regexp.MustCompile(`^[0-9]{12}$`)
 
 func (*k3spkiProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
 	text := func(description string, validators ...validator.String) schema.StringAttribute {
@@ -38,7 +42,18 @@ func (*k3spkiProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp 
 			"kms_key_id": text("The id, ARN or alias of the KMS key that encrypts the secrets. Defaults to the account's `aws/secretsmanager` key."),
 			"move_from": text("The location to copy identities from, as shown in a resource's `stored.location`. " +
 				"Without it, a store other than the one in state is an error. " +
-				"The copy is made from state, and the old secrets stay. Remove this argument after the move."),
+				"The copy is made from state, the founder secret comes along, and the old secrets stay. Remove this argument after the move."),
+			"allowed_account_ids": schema.SetAttribute{
+				Optional:    true,
+				ElementType: types.StringType,
+				Validators: []validator.Set{
+					setvalidator.SizeAtLeast(1),
+					setvalidator.NoNullValues(),
+					setvalidator.ValueStringsAre(stringvalidator.RegexMatches(accountPattern, "must be an account's twelve digits")),
+				},
+				MarkdownDescription: "The AWS accounts whose Secrets Manager may be used. With other credentials, every plan and apply fails. " +
+					"Without it, a run that has lost its state and has the wrong credentials makes a new identity. Other stores ignore it.",
+			},
 			"plan_reads_keys": schema.BoolAttribute{
 				Optional: true,
 				MarkdownDescription: "With `false`, a plan reads no secret that holds a key or a token, so its role can be denied them. " +
@@ -83,6 +98,8 @@ type providerModel struct {
 	KMSKeyID       types.String `tfsdk:"kms_key_id"`
 	Tags           types.Map    `tfsdk:"tags"`
 	ReplicaRegions types.Set    `tfsdk:"replica_regions"`
+
+	AllowedAccountIDs types.Set `tfsdk:"allowed_account_ids"`
 }
 
 // storeAddress is empty for the default store.
@@ -133,13 +150,15 @@ func (p *k3spkiProvider) Configure(ctx context.Context, req provider.ConfigureRe
 	}
 
 	config := open.Config{
-		Spec:       m.storeAddress(),
-		Prefix:     m.namePrefix(),
-		Region:     m.Region.ValueString(),
-		Profile:    m.Profile.ValueString(),
-		AssumeRole: m.assumeRole(),
-		Logger:     slog.New(slog.NewTextHandler(logWriter{ctx: ctx}, nil)),
+		Spec:            m.storeAddress(),
+		Prefix:          m.namePrefix(),
+		Region:          m.Region.ValueString(),
+		Profile:         m.Profile.ValueString(),
+		AssumeRole:      m.assumeRole(),
+		AllowedAccounts: stringsOf[string](m.AllowedAccountIDs.Elements()),
+		Logger:          slog.New(slog.NewTextHandler(logWriter{ctx: ctx}, nil)),
 	}
+	b.move = newMove(config, m.MoveFrom.ValueString())
 	if len(unknown) == 0 {
 		config.Settings = settingsOf(m.KMSKeyID, m.Tags, m.ReplicaRegions)
 		b.settings = &config.Settings
@@ -149,6 +168,17 @@ func (p *k3spkiProvider) Configure(ctx context.Context, req provider.ConfigureRe
 		return
 	}
 	b.store = opened
+}
+
+// newMove takes the store's configuration without its settings. It is nil for no location.
+func newMove(config open.Config, from string) *ledger.Move {
+	if from == "" {
+		return nil
+	}
+	return &ledger.Move{
+		From: func(ctx context.Context) (store.Store, error) { return open.Location(ctx, from, config) },
+		To:   func(ctx context.Context) (store.Store, error) { return open.Store(ctx, config) },
+	}
 }
 
 // logWriter passes the store's messages about retries to the CLI's log.

@@ -113,9 +113,9 @@ func (r *identityResource) apply(ctx context.Context, plan, prior identityModel,
 	if err != nil {
 		return err
 	}
-	applied := noSettings()
+	var updated *recordModel
 	if prior != nil {
-		applied = prior.common().appliedSettings()
+		updated = &prior.common().recordModel
 	} else {
 		// A plan without keys could not compare the store with the object that is
 		// being replaced, so the apply does.
@@ -140,11 +140,11 @@ func (r *identityResource) apply(ctx context.Context, plan, prior identityModel,
 		warn(diags, outcome.Warnings...)
 	}
 
+	warn(diags, outcome.Surprises...)
+
 	// A new identity's secrets got the provider's settings when they were created.
-	isNew := outcome.Action == identity.Create
-	moved := inState != nil && inState.Location != outcome.Location
-	if !isNew && (moved || r.backend.settingsChanged(applied)) {
-		if err := l.Configure(ctx, r.kind, recordedSettings(applied)); err != nil {
+	if outcome.Action != identity.Create {
+		if err := r.backend.configure(ctx, l, r.kind, updated, &outcome.Copy); err != nil {
 			return err
 		}
 	}
@@ -175,6 +175,7 @@ func (r *identityResource) refresh(ctx context.Context, state identityModel, dia
 	if err != nil {
 		return false, err
 	}
+	l.ChecksSettings = r.backend.checksSettings(state.common().appliedSettings())
 	status, err := l.Refresh(ctx, r.kind, *inState)
 	if err != nil {
 		return false, err

@@ -112,7 +112,9 @@ func setPlannedResults(m identityModel, outcome *ledger.Outcome, settings types.
 	}
 	switch outcome.Action {
 	case identity.Create:
-		stored.Location = types.StringUnknown()
+		if outcome.Location == "" {
+			stored.Location = types.StringUnknown()
+		}
 		stored.Lineage = types.StringUnknown()
 		m.markKeysUnknown(outcome.Record)
 	case identity.Rotate:

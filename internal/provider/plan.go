@@ -91,6 +91,7 @@ func (p planner) withState(ctx context.Context, req resource.ModifyPlanRequest, 
 		p.warnWithoutStore(prior)
 		return
 	}
+	p.backend.warnOfNewKey(&was.recordModel, p.diags)
 	rotates := !was.Generation.Equal(p.plan.common().Generation)
 	retireBefore := attributesOf(req.Plan.Raw)["retire_before"]
 	retires := !retireBefore.Equal(attributesOf(req.State.Raw)["retire_before"])

@@ -65,6 +65,7 @@ func (m *recordModel) recordCopy() (*ledger.Copy, error) {
 		Location: stored.Location.ValueString(),
 		Data:     pki.NewSecret(string(data)),
 		Versions: versionsOf(stored.Versions),
+		KMSKeyID: recordedSettings(stored.Settings).KMSKeyID,
 	}, nil
 }
 

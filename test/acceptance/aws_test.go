@@ -16,7 +16,7 @@ func TestAQuietPlanReadsEachSecretOnce(t *testing.T) {
 			block(ca), block(keys, cheapKeys), block(server, pinned, noKeys, `token_wo = "mine"`), block(agent, pinned))
 		s.aws.ResetCalls()
 		s.Settled()
-		equal(t, "calls", len(s.aws.Calls()), 6)
+		equal(t, "calls, of which six check the tag", len(s.aws.Calls()), 12)
 		equal(t, "reads", s.aws.Count("GetSecretValue"), 6)
 
 		s.aws.ResetCalls()

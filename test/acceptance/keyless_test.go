@@ -104,10 +104,9 @@ func TestAPlanWithoutKeysSeesDrift(t *testing.T) {
 	s := onMoto(t, tf.Tofu)
 	denied := s.denyKeysToPlanner()
 	planner := s.asPlanner()
-	const leaf = "k3spki_certificate.this"
 	config := func(n int) string {
 		return block(ca, noKeys, generation(n)) + block(server, noKeys, generation(n)) + block(agent) +
-			block(leaf, noKeys, `name = "app"`, `ca = "client"`, `usages = ["client"]`, "depends_on = ["+ca+"]") +
+			leafBlock(noKeys) +
 			`data "k3spki_cluster" "this" {
 			   cluster    = "prod"
 			   depends_on = [` + ca + `]

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 )
@@ -95,6 +96,9 @@ func (e *election) round(ctx context.Context) (again bool, err error) {
 		if e.needsSharedStore(next) {
 			return false, errMayBeCopy
 		}
+		if next, err = e.unlessOnReplica(ctx, next); err != nil {
+			break
+		}
 		switch next.step {
 		case ask:
 			if answers, err = e.Answers(ctx); err != nil {
@@ -136,6 +140,23 @@ func (e *election) needsSharedStore(next decision) bool {
 	}
 	awaitsOthers := next.step == wait && e.held.State != Claimed
 	return next.step == claim || awaitsOthers
+}
+
+// unlessOnReplica returns next, unless that writes beside replicas. The founder
+// secret is not replicated, so its absence there says nothing of the cluster.
+func (e *election) unlessOnReplica(ctx context.Context, next decision) (decision, error) {
+	if next.step != claim && next.step != mark {
+		return next, nil
+	}
+	primary, err := e.Ledger.ReplicaOf(ctx, identity.KindCA)
+	if err != nil || primary == "" {
+		return next, err
+	}
+	if next.step == mark {
+		return decision{step: join, reason: next.reason}, nil
+	}
+	reason := fmt.Sprintf("is read from a replica of %s, where no founder is elected, and no server answers; start one that has a datastore, or restore an etcd snapshot", primary)
+	return decision{step: wait, reason: reason}, nil
 }
 
 func (e *election) write(ctx context.Context, over Stored, next Record) (Stored, error) {
