@@ -17,6 +17,16 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
+// The forms of AWS's names, and how an error describes each.
+const (
+	regionPattern  = `[a-z]+(-[a-z]+)+-[0-9]+`
+	accountPattern = `[0-9]{12}`
+
+	aRegion   = "a region such as eu-west-1"
+	anAccount = "an account's twelve digits"
+	aKey      = "a KMS key's id or ARN, or an alias such as alias/pki"
+)
+
 // Check returns a FieldError for the first setting that is at fault. No error
 // quotes a setting that may hold a secret.
 func (n Node) Check() error {
@@ -35,9 +45,11 @@ func (n Node) Check() error {
 		{Field: "user_data_version", Err: n.checkVersion()},
 		{Field: "store", Err: checkLine(n.Store)},
 		{Field: "name_prefix", Err: store.CheckName(n.prefix())},
-		{Field: "region", Err: checkPattern(n.Region, `[a-z]+(-[a-z]+)+-[0-9]+`, "a region such as eu-west-1")},
-		{Field: "account_id", Err: checkPattern(n.AccountID, `[0-9]{12}`, "an account's twelve digits")},
-		{Field: "kms_key_id", Err: checkPattern(n.KMSKeyID, kmsKeyPattern, "a KMS key's id or ARN, or an alias such as alias/pki")},
+		{Field: "region", Err: checkPattern(n.Region, regionPattern, aRegion)},
+		{Field: "replica_regions", Err: checkEach(n.ReplicaRegions, regionPattern, aRegion)},
+		{Field: "account_id", Err: checkPattern(n.AccountID, accountPattern, anAccount)},
+		{Field: "kms_key_id", Err: checkPattern(n.KMSKeyID, kmsKeyPattern, aKey)},
+		{Field: "other_kms_key_ids", Err: checkEach(n.OtherKMSKeyIDs, kmsKeyPattern, aKey)},
 	}
 	for _, check := range checks {
 		if check.Err != nil {

@@ -1,5 +1,6 @@
 // Package launch renders what a node is launched with: its user data and its IAM
-// policy. Both follow from settings alone, so no rotation changes them.
+// policy. Both follow from settings alone, so no rotation changes them. It also
+// renders the policies of the roles that run Terraform.
 package launch
 
 import (
@@ -47,6 +48,9 @@ type Node struct {
 	AccountID  string
 	// KMSKeyID is a key's id or ARN, or an alias's name or ARN.
 	KMSKeyID string
+	// OtherKMSKeyIDs and ReplicaRegions widen the policy, and leave the user data alone.
+	OtherKMSKeyIDs []string
+	ReplicaRegions []string
 }
 
 // FieldError is a setting that cannot be used.

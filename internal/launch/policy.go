@@ -50,6 +50,7 @@ func (n Node) Policy() (string, error) {
 	if n.KMSKeyID != "" {
 		statements = append(statements, n.decrypt())
 	}
+	statements = append(statements, n.optionalStatements()...)
 	text, err := json.MarshalIndent(struct {
 		Version   string
 		Statement []statement

@@ -38,6 +38,9 @@ type nodeModel struct {
 	AccountID    types.String `tfsdk:"account_id"`
 	KMSKeyID     types.String `tfsdk:"kms_key_id"`
 
+	OtherKMSKeyIDs types.List `tfsdk:"other_kms_key_ids"`
+	ReadReplicas   types.Bool `tfsdk:"read_replicas"`
+
 	UserDataVersion types.Int64 `tfsdk:"user_data_version"`
 
 	UserData  types.String `tfsdk:"user_data"`
@@ -97,8 +100,13 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				"A flag that this release of `install` lacks gives a warning."),
 			"region": text("The region that nodes read the secrets in. Defaults to the provider's `region`. " +
 				"With neither, a node uses its own region and the policy has a wildcard."),
-			"account_id": text("The account that holds the secrets. Defaults to that of the provider's `assume_role`, then to a wildcard."),
-			"kms_key_id": text("The id, ARN or alias of the key that nodes may decrypt their secrets with. Defaults to the provider's."),
+			"account_id":        text(aboutAccountID),
+			"kms_key_id":        text("The id, ARN or alias of the key that nodes may decrypt their secrets with. Defaults to the provider's."),
+			"other_kms_key_ids": otherKeysArgument(),
+			"read_replicas": schema.BoolAttribute{
+				Optional:            true,
+				MarkdownDescription: "Lets the policy read in each of the provider's `replica_regions` too, so that nodes can fail over to one.",
+			},
 			"user_data_version": schema.Int64Attribute{
 				Optional:   true,
 				Validators: []validator.Int64{int64validator.Between(1, launch.LatestVersion)},
@@ -133,6 +141,11 @@ func (d *nodeDataSource) render(m *nodeModel, config tfsdk.Config, diags *diag.D
 	node := m.node()
 	if err := inheritFromProvider(&node, d.backend.arguments, diags); err != nil {
 		return err
+	}
+	if m.ReadReplicas.ValueBool() {
+		if err := allowReplicas(&node, d.backend.arguments); err != nil {
+			return err
+		}
 	}
 	userData, err := node.UserData()
 	if err != nil {
@@ -184,6 +197,7 @@ func (m *nodeModel) node() launch.Node {
 		AccountID:    m.AccountID.ValueString(),
 		KMSKeyID:     m.KMSKeyID.ValueString(),
 
+		OtherKMSKeyIDs:  stringsOf[string](m.OtherKMSKeyIDs.Elements()),
 		UserDataVersion: int(m.UserDataVersion.ValueInt64()),
 	}
 }

@@ -52,6 +52,7 @@ func (p *k3spkiProvider) DataSources(context.Context) []func() datasource.DataSo
 		func() datasource.DataSource { return &clusterDataSource{backend: p.backend} },
 		func() datasource.DataSource { return &nodeDataSource{backend: p.backend} },
 		func() datasource.DataSource { return &statusDataSource{backend: p.backend} },
+		func() datasource.DataSource { return &policyDataSource{backend: p.backend} },
 	}
 }
 
