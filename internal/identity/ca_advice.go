@@ -21,7 +21,7 @@ func (q CARequest) Advise(record Primary, now time.Time) []Notice {
 	newCAs := roots.hasCAsMadeAt(now)
 
 	var notices []Notice
-	if newCAs && end.Before(roots.UpdatedAt.Add(q.Validity)) {
+	if newCAs && end.Before(roots.RotatedAt().Add(q.Validity)) {
 		notices = append(notices, q.cappedNotice(end))
 	}
 	if end.Sub(now) < pki.Year {
@@ -36,7 +36,7 @@ func (q CARequest) Advise(record Primary, now time.Time) []Notice {
 // hasCAsMadeAt reports whether r's CAs were generated in the second of now.
 func (r *Roots) hasCAsMadeAt(now time.Time) bool {
 	generated := r.Change.Step != StepImported && r.Change.Step != StepRetired
-	return generated && r.UpdatedAt.Equal(now.Truncate(time.Second))
+	return generated && r.RotatedAt().Equal(now.Truncate(time.Second))
 }
 
 func (q CARequest) cappedNotice(end time.Time) Notice {

@@ -16,6 +16,8 @@ const (
 
 // CARequest is the configuration of a cluster's CAs.
 type CARequest struct {
+	Policy
+
 	Cluster    string
 	Owner      string
 	Generation int
@@ -50,7 +52,7 @@ func NewCARequest(cluster string, distribution Distribution) CARequest {
 
 // Target implements Request.
 func (q CARequest) Target() Target {
-	return Target{Kind: KindRoots, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
+	return Target{Policy: q.Policy, Kind: KindRoots, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
 }
 
 // draftFirst makes generation 1, short of the issuer's signature.

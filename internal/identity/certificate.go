@@ -114,6 +114,7 @@ var serialEpoch = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 // seconds since serialEpoch.
 func (h Header) nextClockSerial(change Change, now time.Time) Header {
 	h = h.nextSerial(change, now)
+	h.Dates = Dates{} // A certificate has its own.
 	seconds := int(now.Sub(serialEpoch) / time.Second)
 	h.Serial = max(h.Serial, seconds)
 	return h

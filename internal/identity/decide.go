@@ -9,6 +9,8 @@ import (
 
 // Target is the record that a configuration asks for.
 type Target struct {
+	Policy
+
 	Kind       Kind
 	Cluster    string
 	Owner      string
@@ -99,18 +101,22 @@ func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) 
 	if err := ValidateName("cluster", target.Cluster); err != nil {
 		return "", nil, refuseBecause("cluster", "Unusable cluster name", err)
 	}
+	if err := target.checkExists(stored); err != nil {
+		return "", nil, err
+	}
 	var header *Header
 	if stored != nil {
 		header = new(stored.Head())
 	}
 	action, err := Decide(target, header)
 	if err != nil {
-		return "", nil, withStoredSettings(err, stored)
+		return "", nil, withStoredSettings(target.refuseMovedOn(err), stored)
 	}
-	next, err := perform(action, request, stored, at)
+	next, err := perform(action, request, target.withSchedule(stored), at)
 	if err != nil {
-		return "", nil, err
+		return "", nil, target.explainDue(err)
 	}
+	next = target.finish(action, stored, next, at.Now)
 	return action, Reown(next, target.Owner, at.Now), nil
 }
 

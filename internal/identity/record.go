@@ -22,6 +22,8 @@ type Mark struct {
 type Header struct {
 	Mark
 	Incidents
+	Dates
+	Schedule
 
 	Kind       Kind      `json:"kind"`
 	Cluster    string    `json:"cluster"`
@@ -78,6 +80,8 @@ type Change struct {
 	TwoRounds bool `json:"two_rounds,omitempty"`
 	// Outage is set when nodes with the old CAs cannot verify the new ones.
 	Outage bool `json:"outage,omitempty"`
+	// Due is the setting that asked for a rotation, if a schedule did.
+	Due string `json:"due,omitempty"`
 }
 
 // Impact is the worst that a change does to a running cluster.
@@ -111,16 +115,20 @@ func (h Header) summary(what string) string {
 	if h.IsIncident() {
 		return fmt.Sprintf("Generation %d, for incident %q: %s.", h.Generation, h.Incident, what)
 	}
+	if h.Change.Due != "" {
+		return fmt.Sprintf("Generation %d, due by %s: %s.", h.Generation, h.Change.Due, what)
+	}
 	return fmt.Sprintf("Generation %d: %s.", h.Generation, what)
 }
 
 // firstHeader starts a new lineage at generation 1.
 func firstHeader(t Target, step Step, now time.Time) Header {
 	empty := Header{
-		Mark:    Mark{Lineage: randomText()},
-		Kind:    t.Kind,
-		Cluster: t.Cluster,
-		Owner:   t.Owner,
+		Mark:     Mark{Lineage: randomText()},
+		Kind:     t.Kind,
+		Cluster:  t.Cluster,
+		Owner:    t.Owner,
+		Schedule: t.Schedule,
 	}
 	return empty.nextGeneration(Change{Step: step}, now)
 }
@@ -128,11 +136,17 @@ func firstHeader(t Target, step Step, now time.Time) Header {
 // nextGeneration returns the header of a rotation.
 func (h Header) nextGeneration(change Change, now time.Time) Header {
 	h.Generation++
-	return h.nextSerial(change, now)
+	h = h.nextSerial(change, now)
+	h.Made = h.UpdatedAt
+	if h.Kind == KindRoots && change.Step != StepRotated {
+		h.RootsMade = h.UpdatedAt
+	}
+	return h
 }
 
 // nextSerial returns the header of a change within one generation.
 func (h Header) nextSerial(change Change, now time.Time) Header {
+	h.Dates = h.keptDates()
 	h.Serial++
 	h.Change = change
 	h.UpdatedAt = now.UTC().Truncate(time.Second)

@@ -11,6 +11,8 @@ import (
 
 // ServiceKeysRequest is the configuration of a cluster's service keys.
 type ServiceKeysRequest struct {
+	Policy
+
 	Cluster      string
 	Owner        string
 	Generation   int
@@ -27,7 +29,7 @@ func NewServiceKeysRequest(cluster string) ServiceKeysRequest {
 
 // Target implements Request.
 func (q ServiceKeysRequest) Target() Target {
-	return Target{Kind: KindServiceKeys, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
+	return Target{Policy: q.Policy, Kind: KindServiceKeys, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
 }
 
 // Advise implements Request.

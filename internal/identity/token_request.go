@@ -10,6 +10,8 @@ import (
 
 // TokenRequest is the configuration of a server or agent token.
 type TokenRequest struct {
+	Policy
+
 	// Kind is KindServerToken or KindAgentToken.
 	Kind       Kind
 	Cluster    string
@@ -22,7 +24,7 @@ type TokenRequest struct {
 
 // Target implements Request.
 func (q TokenRequest) Target() Target {
-	return Target{Kind: q.Kind, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
+	return Target{Policy: q.Policy, Kind: q.Kind, Cluster: q.Cluster, Owner: q.Owner, Generation: q.Generation, Incident: q.Incident}
 }
 
 // Counterpart is the kind of the cluster's other token.
