@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -65,8 +66,9 @@ func SubjectOf(kind identity.Kind) Subject {
 type Cluster struct {
 	Cluster string `json:"cluster"`
 	State   State  `json:"state"`
-	// Reason is one sentence.
+	// Reason is one sentence. Node is the one that needs attention, in that state.
 	Reason     string    `json:"reason"`
+	Node       string    `json:"node,omitempty"`
 	ReportedAt time.Time `json:"reported_at,omitzero"`
 	ReportedBy string    `json:"reported_by,omitempty"`
 
@@ -97,6 +99,10 @@ type Progress struct {
 	Serial       int    `json:"serial"`
 	Stored       int    `json:"stored"`
 	RetireBefore int    `json:"retire_before,omitempty"`
+	// RotatedAt is when Stored was stored. RotateAt is when its successor is due,
+	// or zero without a schedule.
+	RotatedAt time.Time `json:"rotated_at,omitzero"`
+	RotateAt  time.Time `json:"rotate_at,omitzero"`
 
 	// Generation is the lowest that any node runs, or 0 if that is not known.
 	// Since is when every node was first seen to run it.
@@ -106,6 +112,15 @@ type Progress struct {
 	// accepts, or 0 if that is not known.
 	OldestTrusted int `json:"oldest_trusted"`
 }
+
+// isLive reports whether every node runs the stored generation.
+func (p Progress) isLive() bool { return p.Generation >= p.Stored }
+
+// retirementTarget is what OldestTrusted is to reach. A token has no overlap.
+func (p Progress) retirementTarget() int { return cmp.Or(p.RetireBefore, p.Stored) }
+
+// hasLanded reports whether nothing of the record is left to roll out.
+func (p Progress) hasLanded() bool { return p.isLive() && p.OldestTrusted >= p.retirementTarget() }
 
 // Counts is the number of nodes in each state. Each node is in one of the first four.
 type Counts struct {
