@@ -18,6 +18,7 @@ func (a *app) installCommand() *cobra.Command {
 		join         string
 		electFounder bool
 		sharedStore  bool
+		reports      bool
 		trustRetired bool
 		etcd         = etcdFlags(&state.Etcd{})
 	)
@@ -63,6 +64,9 @@ cluster already starts with what it has.`,
 				if cmd.Flags().Changed("shared-store") {
 					profile.SharedStore = sharedStore
 				}
+				if cmd.Flags().Changed("report") {
+					profile.Report = reports
+				}
 				if cmd.Flags().Changed("trust-retired-ca") {
 					profile.TrustRetiredCA = trustRetired
 				}
@@ -90,6 +94,7 @@ cluster already starts with what it has.`,
 	flags.BoolVar(&trustRetired, "trust-retired-ca", false, "with --join, send the current token to a server under a retired root; never after a leak")
 	flags.BoolVar(&electFounder, "elect-founder", false, "agree with the other servers on the one that founds the cluster; see k3spki founder --help")
 	flags.BoolVar(&sharedStore, "shared-store", false, "every server mounts this same directory store, so a founder can be elected on it")
+	flags.BoolVar(&reports, "report", false, "on a server or an etcd host, have sync write the cluster's report to the store; see k3spki report --help")
 	addDuration(flags, &options.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
 	flags.IntVar(&options.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
 	flags.BoolVar(&options.NewLineage, "new-lineage", false, "accept secrets that were made anew, as by import after a loss")

@@ -86,7 +86,7 @@ K3SPKI_SETTINGS_FILE names a file of such variables, as k3spki's services do wit
 /etc/default/k3spki.
 
 Exit status: 0 for success, 1 for failure, 2 for a mistake in usage, and from
-sync and status 3 for work that is not finished yet.`,
+sync, status and report 3 for work that is not finished yet.`,
 		Example: `  k3spki install --cluster prod --role server
   k3spki install --cluster dev --role agent --store file:/srv/pki`,
 		Version:           currentVersion(),
@@ -100,6 +100,7 @@ sync and status 3 for work that is not finished yet.`,
 		a.gated(a.installCommand()),
 		a.syncCommand(),
 		a.statusCommand(),
+		a.reportCommand(),
 		a.exportCommand(),
 		a.importCommand(),
 		a.kubeconfigCommand(),

@@ -75,3 +75,6 @@ func (r Role) CheckCertificates(names []string) error {
 	}
 	return nil
 }
+
+// Reports reports whether nodes in the role see enough of their cluster to write its report.
+func (r Role) Reports() bool { return r == RoleServer || r == RoleEtcd }

@@ -158,6 +158,7 @@ var settingsByFlag = map[string]string{
 	"--role":          "role",
 	"--join":          "join_url",
 	"--elect-founder": "elect_founder",
+	"--report":        "report",
 	"--certificate":   "certificates",
 	"--store":         "the provider's store",
 	"--name-prefix":   "the provider's name_prefix",

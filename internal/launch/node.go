@@ -33,6 +33,8 @@ type Node struct {
 	Format       Format
 	JoinURL      string
 	ElectFounder bool
+	// Report has servers write the cluster's report. It changes nothing for other roles.
+	Report       bool
 	Certificates []string
 	// Config is YAML for a drop-in of k3s or RKE2.
 	Config string
@@ -69,6 +71,9 @@ func (n Node) spec() distro.Spec { return specs.Of(n.Distribution) }
 func (n Node) settings() distro.LaunchSettings {
 	return distro.LaunchSettings{Role: n.Role, JoinURL: n.JoinURL, ElectFounder: n.ElectFounder, Config: n.Config}
 }
+
+// Reports reports whether the node is to write the cluster's report.
+func (n Node) Reports() bool { return n.Report && n.Role.Reports() }
 
 // format returns the form of user data that was asked for, or else the distribution's default.
 func (n Node) format() Format {

@@ -47,6 +47,13 @@ func (n Node) Policy() (string, error) {
 			Resource: n.secrets(identity.KindFounder),
 		})
 	}
+	if n.Reports() {
+		statements = append(statements, statement{
+			Sid: "K3spkiReport", Effect: "Allow",
+			Action:   []string{"secretsmanager:CreateSecret", "secretsmanager:DescribeSecret", "secretsmanager:GetSecretValue", "secretsmanager:PutSecretValue"},
+			Resource: n.secrets(identity.KindStatus),
+		})
+	}
 	if n.KMSKeyID != "" {
 		statements = append(statements, n.decrypt())
 	}
@@ -87,7 +94,7 @@ func (n Node) secrets(kinds ...identity.Kind) []string {
 	return slices.Compact(arns)
 }
 
-// decrypt leaves out the founder secret: a node creates that, under the
+// decrypt leaves out the founder and status secrets: a node creates those, under the
 // account's default key, which needs no permission.
 func (n Node) decrypt() statement {
 	s := statement{

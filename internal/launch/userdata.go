@@ -167,10 +167,15 @@ func (n Node) installCommand() string {
 
 // InstallLine is the command as version 1 has it.
 func (v view) InstallLine() string {
-	if v.Timeout == "" {
-		return v.Install + "\n"
+	line := v.Install + "\n"
+	if v.Reports() {
+		// A variable, because the first release refuses a flag that it does not know.
+		line = `K3SPKI_REPORT="${K3SPKI_REPORT:-true}" ` + line
 	}
-	return `K3SPKI_TIMEOUT="${K3SPKI_TIMEOUT:-` + v.Timeout + `}" ` + v.Install + "\n"
+	if v.Timeout != "" {
+		line = `K3SPKI_TIMEOUT="${K3SPKI_TIMEOUT:-` + v.Timeout + `}" ` + line
+	}
+	return line
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)

@@ -29,6 +29,12 @@ func (n Node) Warnings() []identity.Notice {
 				"If all servers mount the same directory, put K3SPKI_SHARED_STORE=true in the image's /etc/default/k3spki. Otherwise leave elect_founder out.",
 		})
 	}
+	if n.Report && !n.Reports() {
+		notices = append(notices, identity.Notice{
+			Title:  "Only servers write the report",
+			Detail: fmt.Sprintf("report changes nothing for the role %s. Set it on the k3spki_node of the servers, or of the etcd hosts.", n.Role),
+		})
+	}
 	return notices
 }
 
@@ -41,7 +47,7 @@ func (n Node) electsOnUnsharedStore() bool {
 // InstallFlags returns the flags of `k3spki install`, each with whether it takes a value.
 func InstallFlags() map[string]bool {
 	flags := map[string]bool{}
-	for _, name := range []string{"calico", "dry-run", "elect-founder", "new-lineage", "per-host-names", "shared-store", "trust-os", "trust-retired-ca"} {
+	for _, name := range []string{"calico", "dry-run", "elect-founder", "new-lineage", "per-host-names", "report", "shared-store", "trust-os", "trust-retired-ca"} {
 		flags[name] = false
 	}
 	for _, name := range []string{

@@ -12,6 +12,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/reporter"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
@@ -52,6 +53,8 @@ type Sync struct {
 	Hostname string
 	// Poller returns the source of records for a node in a role. It is nil without a store.
 	Poller func(identity.Role) (*records.Poller, error)
+	// Reporter takes what Poller returned. It returns nil unless the node is to write the cluster's report.
+	Reporter func(*records.Poller) *reporter.Reporter
 }
 
 // Open returns what sync and status observe. A Kubernetes node that has an etcd
@@ -125,6 +128,7 @@ func (t Target) open(ctx context.Context, profile state.Profile, options SyncOpt
 			profile.Role = role
 			return t.poller(ctx, profile, options)
 		},
+		Reporter: func(source *records.Poller) *reporter.Reporter { return t.reporter(profile, source, options) },
 	})
 }
 

@@ -93,16 +93,20 @@ func (t Target) openLedger(ctx context.Context, source state.Source) (*ledger.Le
 	if source.Cluster == "" {
 		return nil, errNoCluster
 	}
+	backEnd, err := t.openStore(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	return ledger.New(backEnd, source.Cluster)
+}
+
+func (t Target) openStore(ctx context.Context, source state.Source) (store.Store, error) {
 	address := open.PreferOwnToken(source.Store, t.Source.Store)
 	config := open.Config{Spec: address, Prefix: source.NamePrefix, Region: source.Region, Profile: source.Profile, Logger: t.Log}
 	if source.AssumeRole != "" {
 		config.AssumeRole = &open.AssumeRole{RoleARN: source.AssumeRole}
 	}
-	backEnd, err := open.Store(ctx, config)
-	if err != nil {
-		return nil, err
-	}
-	return ledger.New(backEnd, source.Cluster)
+	return open.Store(ctx, config)
 }
 
 // warnOfMissingLogin speaks up about a Vault token that install cannot record.

@@ -30,6 +30,7 @@ type nodeModel struct {
 	Format       types.String `tfsdk:"format"`
 	JoinURL      types.String `tfsdk:"join_url"`
 	ElectFounder types.Bool   `tfsdk:"elect_founder"`
+	Report       types.Bool   `tfsdk:"report"`
 	Certificates types.List   `tfsdk:"certificates"`
 	Config       types.String `tfsdk:"config"`
 	Service      types.String `tfsdk:"service"`
@@ -90,6 +91,11 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				Optional: true,
 				MarkdownDescription: "Makes the servers elect the one that creates the embedded etcd, while the others wait and join. It needs `join_url`, " +
 					"and adds the `founder` secret to the policy. Leave it off with an external datastore.",
+			},
+			"report": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Has servers or etcd hosts write the [cluster's report](../guides/reports.md), which `k3spki_status` and `k3spki_rollout` read. " +
+					"It changes their user data, and adds the `status` secret to their policy. An image whose `k3spki` is too old for it starts as before, and writes none.",
 			},
 			"certificates": list("For an `etcd-client`, the `name` of the `k3spki_certificate` that becomes its `node` key pair. " +
 				"A second name is optional, and becomes a `member` key pair."),
@@ -189,6 +195,7 @@ func (m *nodeModel) node() launch.Node {
 		Format:       launch.Format(m.Format.ValueString()),
 		JoinURL:      m.JoinURL.ValueString(),
 		ElectFounder: m.ElectFounder.ValueBool(),
+		Report:       m.Report.ValueBool(),
 		Certificates: stringsOf[string](m.Certificates.Elements()),
 		InstallArgs:  stringsOf[string](m.InstallArgs.Elements()),
 		Config:       m.Config.ValueString(),
@@ -220,6 +227,12 @@ func inheritFromProvider(node *launch.Node, from providerModel, diags *diag.Diag
 	if node.ElectFounder && readsReplica {
 		return identity.Refuse("region", "A founder cannot be elected in a replica",
 			"Servers that read %s would not see the founder secret in %s, and could found a second cluster. Leave out region or elect_founder.",
+			node.Region, primaryRegion)
+	}
+
+	if node.Reports() && readsReplica {
+		return identity.Refuse("region", "A report cannot be written to a replica",
+			"Servers that read %s would write their report there, and Terraform looks for it in %s. Leave out region or report.",
 			node.Region, primaryRegion)
 	}
 

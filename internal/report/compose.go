@@ -55,16 +55,15 @@ func (s Sight) progress(subject Subject, stored Stored, before Progress) Progres
 	}
 	progress.RotatedAt, progress.RotateAt = stored.dates(before)
 
-	// Whatever has joined a cluster runs at least what that started with.
-	floor := 0
-	if stored.Generation == 1 && !stored.Pending && s.someServerRuns(subject) {
-		floor = 1
-	}
 	running, trusting := s.holdings(subject, stored)
+	known := s.reached(subject, stored, before, slices.ContainsFunc(running, Holding.isUnplaced))
 	generation := func(holding Holding) int { return holding.Generation }
-	progress.Generation = lowest(running, generation, max(floor, before.Generation), progress.Stored)
+	progress.Generation = lowest(running, generation, known.Generation, progress.Stored)
 	oldest := func(holding Holding) int { return holding.OldestTrusted }
-	progress.OldestTrusted = lowest(trusting, oldest, max(floor, before.OldestTrusted), progress.retirementTarget())
+	progress.OldestTrusted = lowest(trusting, oldest, known.OldestTrusted, progress.retirementTarget())
+	if progress.OldestTrusted == progress.retirementTarget() && slices.ContainsFunc(trusting, Holding.trustsRetired) {
+		progress.OldestTrusted = 0 // it has gone back, and nothing says how far
+	}
 	if stored.RetireBefore == 1 {
 		progress.OldestTrusted = 1 // there is nothing older
 	}
@@ -77,6 +76,20 @@ func (s Sight) progress(subject Subject, stored Stored, before Progress) Progres
 		progress.Since = wholeSeconds(s.At)
 	}
 	return progress
+}
+
+// reached returns what holds of a node that is not seen, or runs what the server cannot place.
+func (s Sight) reached(subject Subject, stored Stored, before Progress, someUnplaced bool) Holding {
+	allHadLanded := before.Serial == stored.Serial && before.hasLanded()
+	switch {
+	case someUnplaced && allHadLanded:
+		// No change is under way, so that node has gone back.
+		return Holding{}
+	case !someUnplaced && stored.Generation == 1 && !stored.Pending && s.someServerRuns(subject):
+		// Whatever has joined a cluster runs at least what that started with.
+		return Holding{Generation: 1, OldestTrusted: 1}
+	}
+	return Holding{Generation: before.Generation, OldestTrusted: before.OldestTrusted}
 }
 
 func (s Sight) someServerRuns(subject Subject) bool {
@@ -97,8 +110,8 @@ func (s Sight) holdings(subject Subject, stored Stored) (running, trusting []Hol
 	switch {
 	case isToken:
 		return running, servers
-	case subject == ClusterCA && s.Published != nil:
-		return running, slices.Concat(running, []Holding{*s.Published})
+	case subject == ClusterCA && s.RetiredCAsLinger:
+		return running, slices.Concat(running, []Holding{{Seen: true, Generation: stored.Generation}})
 	}
 	return running, running
 }
@@ -108,14 +121,7 @@ func (s Sight) holdings(subject Subject, stored Stored) (running, trusting []Hol
 func lowest(holdings []Holding, value func(Holding) int, known, target int) int {
 	result := target
 	for _, holding := range holdings {
-		switch {
-		case holding.Seen && value(holding) > 0:
-			result = min(result, value(holding))
-		case holding.Seen && known >= target:
-			return 0 // it has gone back, and nothing says how far
-		default:
-			result = min(result, known)
-		}
+		result = min(result, cmp.Or(value(holding), known))
 	}
 	return result
 }
@@ -224,8 +230,8 @@ func (s Sight) unfinished(next Cluster) string {
 		return next.Laggards[0].Name + ": " + next.Laggards[0].Reason
 	case lagging > 0:
 		return fmt.Sprintf("%d agents have yet to take a change", lagging)
-	case s.Leftover != "":
-		return s.Leftover
+	case s.RetiredCAsLinger:
+		return "aggregated API servers may still trust a retired CA"
 	}
 	for _, subject := range Subjects() {
 		if progress, reported := next.Items[subject]; reported && !progress.hasLanded() {

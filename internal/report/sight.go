@@ -24,10 +24,8 @@ type Sight struct {
 	Blind   bool
 	Servers []Member
 	Agents  AgentCensus
-	// Published is what others have copied of the CAs, if the distribution lets them.
-	// Leftover says so if that has retired ones.
-	Published *Holding
-	Leftover  string
+	// RetiredCAsLinger is set if the copy of the CAs that aggregated API servers use may have retired ones.
+	RetiredCAsLinger bool
 
 	// Troubles has what may need a person, the likeliest cause first.
 	Troubles []Trouble
@@ -61,6 +59,10 @@ type Holding struct {
 	OldestTrusted int
 }
 
+func (h Holding) isUnplaced() bool { return h.Seen && h.Generation == 0 }
+
+func (h Holding) trustsRetired() bool { return h.Seen && h.Generation > 0 && h.OldestTrusted == 0 }
+
 // TokenHolding is that of a server that accepts one generation of a token.
 func TokenHolding(generation int) Holding {
 	return Holding{Seen: true, Generation: generation, OldestTrusted: generation}
@@ -91,6 +93,11 @@ type Trouble struct {
 	Patience time.Duration
 	// Since is when it was first seen. See [Sight.Dated].
 	Since time.Time
+}
+
+// AddTrouble adds one that is less likely to be the cause than those before it.
+func (s *Sight) AddTrouble(node, reason string, patience time.Duration) {
+	s.Troubles = append(s.Troubles, Trouble{Node: node, Reason: reason, Patience: patience})
 }
 
 func (t Trouble) countsFrom() time.Time { return t.Since.Add(t.Patience) }

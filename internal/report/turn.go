@@ -14,8 +14,8 @@ const (
 	OnDuty Turn = iota + 1
 	// OffDuty means that they have agreed on another.
 	OffDuty
-	// Unagreed means that there is nowhere to agree, or that the one on duty cannot
-	// hear this one. The last writer then goes on, and others add only what it lacks.
+	// Unagreed means that there is nowhere to agree. The last writer then goes
+	// on, and others add only what it lacks.
 	Unagreed
 )
 

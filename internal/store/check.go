@@ -43,6 +43,14 @@ func CheckName(name string) error {
 	return nil
 }
 
+// Folder returns what the names below dir start with. An empty dir is the whole store.
+func Folder(dir string) (string, error) {
+	if dir == "" {
+		return "", nil
+	}
+	return dir + "/", CheckName(dir)
+}
+
 // CheckValue accepts a value that every back end stores unaltered.
 func CheckValue(value []byte) error {
 	switch {

@@ -102,8 +102,8 @@ type Store interface {
 	// Configure gives an existing secret the store's Settings. It removes a tag,
 	// replica or key only if previous lists it, so what others added is kept.
 	Configure(ctx context.Context, name string, previous Settings) error
-	// List returns the sorted names below "dir/", scheduled ones included. It
-	// may miss a secret created in the last few minutes.
+	// List returns the sorted names below "dir/", scheduled ones included, or
+	// all names if dir is empty. It may miss a secret created in the last few minutes.
 	List(ctx context.Context, dir string) ([]string, error)
 	// Delete schedules a secret for deletion after the given number of days.
 	// Deleting a scheduled secret changes nothing.

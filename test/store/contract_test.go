@@ -72,6 +72,7 @@ var contract = map[string]func(t *testing.T, s store.Store, b backend){
 		wantError(t, s.Delete(t.Context(), name, 7), store.ErrNotFound)
 		wantError(t, s.Restore(t.Context(), name), store.ErrNotFound)
 		wantList(t, s, "prod")
+		wantList(t, s, "")
 	},
 
 	"values come back unaltered": func(t *testing.T, s store.Store, b backend) {
@@ -209,6 +210,7 @@ var contract = map[string]func(t *testing.T, s store.Store, b backend){
 		wantList(t, s, "prod", "prod/ca", "prod/certificates/a.b", "prod/trust")
 		wantList(t, s, "prod/certificates", "prod/certificates/a.b")
 		wantList(t, other, "prod", name)
+		wantList(t, other, "", name)
 		if here := location(t, s); here == location(t, other) || here != location(t, b.open("k3spki")) {
 			t.Fatalf("the location %q does not follow the prefix", here)
 		}
@@ -218,8 +220,12 @@ var contract = map[string]func(t *testing.T, s store.Store, b backend){
 		first := put(t, s, name, "", "one")
 		for _, bad := range []string{"", "../out", "prod/../x", "/abs", "a//b", "a/", `a\b`, "a b", ".lock", "C:x", "é", strings.Repeat("a", 201)} {
 			_, getErr := s.Get(t.Context(), bad)
-			_, listErr := s.List(t.Context(), bad)
-			for _, err := range []error{getErr, listErr, tryPut(t, s, bad, "", "x"), s.Delete(t.Context(), bad, 7), s.Restore(t.Context(), bad)} {
+			errs := []error{getErr, tryPut(t, s, bad, "", "x"), s.Delete(t.Context(), bad, 7), s.Restore(t.Context(), bad)}
+			if bad != "" {
+				_, listErr := s.List(t.Context(), bad)
+				errs = append(errs, listErr)
+			}
+			for _, err := range errs {
 				wantError(t, err, nil, strconv.Quote(bad))
 			}
 		}

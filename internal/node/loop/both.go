@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
@@ -23,11 +24,12 @@ func (b Both) Observe(ctx context.Context) (Observation, error) {
 	merged := merge(first.Report, second.Report)
 	merged.State = verdict.String()
 	return Observation{
-		Report:   merged,
-		Verdict:  verdict,
-		PollSoon: first.PollSoon || second.PollSoon,
-		Restarts: first.Restarts || second.Restarts,
-		Wait:     first.Wait,
+		Report:     merged,
+		Verdict:    verdict,
+		PollSoon:   first.PollSoon || second.PollSoon,
+		Restarts:   first.Restarts || second.Restarts,
+		Wait:       first.Wait,
+		Reportings: slices.Concat(first.Reportings, second.Reportings),
 		// The second goes first, as the first may need its files to start.
 		Apply: func(ctx context.Context) error { return errors.Join(second.Apply(ctx), first.Apply(ctx)) },
 	}, nil

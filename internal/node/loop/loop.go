@@ -38,6 +38,8 @@ type Observation struct {
 	Apply func(context.Context) error
 	// Wait, if set, passes the pause before Watch observes again. It may end sooner.
 	Wait func(ctx context.Context, pause time.Duration)
+	// Reportings has one entry for each cluster whose report the node may write.
+	Reportings []Reporting
 }
 
 // Loop runs a node.
@@ -60,10 +62,8 @@ const busyPoll = 2 * time.Second
 // maxFailures is the number of failed steps in a row after which Run gives up.
 const maxFailures = 3
 
-// Run takes steps until none is left for this node. It waits for the steps of
-// others until timeout. It returns the last observation, and the last failure
-// unless the node is settled after all.
-func (l *Loop) Run(ctx context.Context, timeout time.Duration) (Observation, error) {
+// takeSteps is [Loop.Run] without the report.
+func (l *Loop) takeSteps(ctx context.Context, timeout time.Duration) (Observation, error) {
 	deadline := time.Now().Add(timeout)
 	var lastFailure error
 	failures := 0

@@ -86,6 +86,9 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(stateDesc, value, verdict.String())
 	}
+	for _, reporting := range m.observation.Reportings {
+		out <- reporting.metric()
+	}
 	for _, leaf := range m.observation.Report.Certificates {
 		gauge(expiryDesc, leaf.NotAfter.Unix(), leaf.Path, "leaf")
 		gauge(renewalDesc, leaf.RenewAt.Unix(), leaf.Path)

@@ -40,6 +40,8 @@ type Profile struct {
 	SharedStore bool `json:"shared_store,omitempty"`
 	// TrustRetiredCA lets the node join through a server under a retired root. It is dropped once it has joined.
 	TrustRetiredCA bool `json:"trust_retired_ca,omitempty"`
+	// Report is set if the node, being a server, takes part in writing the cluster's report.
+	Report bool `json:"report,omitempty"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
 	// SeenCAs has the fingerprints of the latest signing CAs that install found in the store.

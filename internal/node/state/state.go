@@ -24,6 +24,9 @@ const (
 	JournalPath     = Dir + "/sync.json"
 	EtcdProfilePath = Dir + "/etcd.json"
 	EtcdJournalPath = Dir + "/etcd-sync.json"
+	// ReporterPath and EtcdReporterPath have notes on writing the cluster's report. They may be lost.
+	ReporterPath     = Dir + "/report.json"
+	EtcdReporterPath = Dir + "/etcd-report.json"
 	// LockPath is locked by sync for the length of each step.
 	LockPath = Dir + "/sync.lock"
 )

@@ -10,6 +10,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/reporter"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/service"
@@ -45,6 +46,8 @@ type Syncer struct {
 	Open func() (Machine, error)
 	// Source is nil on a node that has no store.
 	Source *records.Poller
+	// Reporter is nil unless the node writes the cluster's report.
+	Reporter *reporter.Reporter
 
 	// An agent remembers what it published, so as not to write to its Node at every step.
 	published   rollout.Report

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,11 +41,12 @@ func (s *Store) Describe(ctx context.Context, name string) (store.Description, e
 
 // List implements store.Store.
 func (s *Store) List(_ context.Context, dir string) ([]string, error) {
-	if err := store.CheckName(dir); err != nil {
+	folder, err := store.Folder(dir)
+	if err != nil {
 		return nil, fmt.Errorf("listing secrets: %w", err)
 	}
 	var names []string
-	err := fs.WalkDir(os.DirFS(s.root), dir, func(file string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(s.root), path.Clean(folder), func(file string, entry fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}

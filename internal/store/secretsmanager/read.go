@@ -3,6 +3,8 @@ package secretsmanager
 import (
 	"context"
 	"errors"
+	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -116,17 +118,22 @@ func (s *Store) read(ctx context.Context, in *sm.GetSecretValueInput) (secret st
 
 // List implements store.Store. A listing can be five minutes behind.
 // See aws/aws-sdk-go-v2, service/secretsmanager/api_op_ListSecrets.go.
-func (s *Store) List(ctx context.Context, dir string) (names []string, err error) {
-	err = s.withID("listing below", dir, func(id string) error {
-		names, err = s.list(ctx, id, dir)
-		return err
-	})
+func (s *Store) List(ctx context.Context, dir string) ([]string, error) {
+	folder, err := store.Folder(dir)
+	if err != nil {
+		return nil, fmt.Errorf("listing secrets: %w", err)
+	}
+	id := path.Join(s.config.Prefix, dir)
+	names, err := s.list(ctx, id, folder)
+	if err != nil {
+		return nil, fmt.Errorf("listing the secrets below %q: %w", id, err)
+	}
 	slices.Sort(names)
-	return slices.Compact(names), err
+	return slices.Compact(names), nil
 }
 
-// list returns the names below dir, whose id is given, from all pages.
-func (s *Store) list(ctx context.Context, id, dir string) ([]string, error) {
+// list returns the names in a folder, whose id is given, from all pages.
+func (s *Store) list(ctx context.Context, id, folder string) ([]string, error) {
 	in := &sm.ListSecretsInput{
 		Filters:                []types.Filter{{Key: types.FilterNameStringTypeName, Values: []string{id + "/"}}},
 		IncludePlannedDeletion: aws.Bool(true),
@@ -141,7 +148,7 @@ func (s *Store) list(ctx context.Context, id, dir string) ([]string, error) {
 		for _, entry := range page.SecretList {
 			// The filter is a search, and may match more than the prefix.
 			rest, isBelow := strings.CutPrefix(aws.ToString(entry.Name), id+"/")
-			name := dir + "/" + rest
+			name := folder + rest
 			if isBelow && store.CheckName(name) == nil {
 				s.rememberAccount(entry.ARN)
 				names = append(names, name)

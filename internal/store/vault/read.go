@@ -84,13 +84,14 @@ func (s *Store) warnOfDeletion(ctx context.Context, k key, current versionInfo) 
 
 // List implements store.Store.
 func (s *Store) List(ctx context.Context, dir string) ([]string, error) {
-	if err := store.CheckName(dir); err != nil {
+	folder, err := store.Folder(dir)
+	if err != nil {
 		return nil, fmt.Errorf("listing secrets: %w", err)
 	}
 	if _, err := s.checkMount(ctx); err != nil {
 		return nil, classify(err)
 	}
-	names, err := s.listBelow(ctx, dir+"/")
+	names, err := s.listBelow(ctx, folder)
 	if err != nil {
 		return nil, fmt.Errorf("listing the secrets in %q: %w", s.key(dir), classify(err))
 	}

@@ -59,6 +59,7 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 		Host:     sync.Host,
 		Profile:  profile,
 		Source:   source,
+		Reporter: sync.Reporter(source),
 		Services: func() distro.Services { return finder().Find(etcd.Spec) },
 	}, nil
 }

@@ -116,6 +116,7 @@ func probeMember(ctx context.Context, client etcd.Client, entry etcd.ListedMembe
 	member := Member{
 		Name:            cmp.Or(entry.Name, fmt.Sprint(entry.PeerURLs)),
 		UnhealthyReason: errors.New("it was added, but has never started"),
+		peerURLs:        entry.PeerURLs,
 	}
 	for _, endpoint := range entry.ClientURLs {
 		member.Handshake, member.UnhealthyReason = client.Handshake(ctx, endpoint)

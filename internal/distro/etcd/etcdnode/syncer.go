@@ -13,6 +13,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/reporter"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
@@ -28,6 +29,8 @@ type Syncer struct {
 	Profile state.Profile
 	// Source is nil on a host that has no store.
 	Source *records.Poller
+	// Reporter is nil unless the host writes the cluster's report.
+	Reporter *reporter.Reporter
 	// Services finds the host's etcd services as they are now.
 	Services func() distro.Services
 }
@@ -70,7 +73,7 @@ func (s Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 	status.State = judgement.Verdict.String()
 	status.Next = cmp.Or(judgement.Reason, status.Next)
 	status.Warnings = append(status.Warnings, judgement.Warnings...)
-	return loop.Observation{
+	observation := loop.Observation{
 		Report:   status,
 		Verdict:  judgement.Verdict,
 		PollSoon: decision.PollSoon,
@@ -78,7 +81,11 @@ func (s Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		Apply:    func(ctx context.Context) error { return s.apply(ctx, current, decision) },
 		// Members are few and read one secret, so each reads for itself. Clients may be many.
 		Wait: s.Source.Waiter(records.Alone{Leads: n.Profile.Role == identity.RoleEtcd}),
-	}, nil
+	}
+	if s.Reporter != nil {
+		s.Reporter.Attach(&observation, reporter.Offer{Sight: current.sight(ctx, observation)})
+	}
+	return observation, nil
 }
 
 // readNode reads the profile again, as install may have run since the last step.

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/etcd"
@@ -73,7 +74,11 @@ type Member struct {
 	Name string
 	// UnhealthyReason is nil if the member is healthy.
 	UnhealthyReason error
+
+	peerURLs []string
 }
+
+func (m Member) usesPeerTLS() bool { return strings.HasPrefix(m.peerURLs[0], "https:") }
 
 // up reports whether the member has answered a handshake.
 func (m Member) up() bool { return m.Chain != nil }

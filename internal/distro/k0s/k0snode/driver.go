@@ -66,6 +66,7 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 		Settings: sync.Settings,
 		Host:     sync.Host,
 		Source:   source,
+		Reporter: sync.Reporter(source),
 		Open:     open,
 	}, nil
 }

@@ -79,6 +79,7 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 		Settings: sync.Settings,
 		Host:     sync.Host,
 		Source:   source,
+		Reporter: sync.Reporter(source),
 		Open:     func() (syncer.Machine, error) { return Open(sync.Host, finder(), profile, sync.Hostname) },
 	}, nil
 }
