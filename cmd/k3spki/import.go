@@ -1,8 +1,6 @@
 package main
 
 import (
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -11,6 +9,7 @@ import (
 func (a *app) importCommand() *cobra.Command {
 	var (
 		distribution identity.Distribution
+		server       serverFlags
 		dryRun       bool
 	)
 	cmd := &cobra.Command{
@@ -20,24 +19,27 @@ func (a *app) importCommand() *cobra.Command {
 Nothing on the server changes. Terraform then adopts the records with a minimal
 configuration, and replaces nothing.
 
+With --server, read them from a running k3s or RKE2 server with embedded etcd
+instead. The token is sent only once its CA hash, or --ca-file, verifies the server.
+
 Another identity under the same name is never overwritten. Where agents join with
 the server's token, a new agent token is stored as pending, and sync introduces it.
 On k0s both tokens are new, and install or sync on the controllers introduces them.
 
 This needs write access to the store, which nodes usually lack.`,
 		Example: `  k3spki import --cluster prod
-  k3spki import --cluster prod --data-dir ./copy-of-k3s --dry-run`,
+  k3spki import --cluster prod --data-dir ./copy-of-k3s --dry-run
+  k3spki import --cluster prod --server https://10.0.0.10:6443 --token-file ./token`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			profile, cluster, err := a.Cluster(cmd.Context())
 			if err != nil {
 				return err
 			}
-			imported, err := a.ReadImport(profile, distribution, time.Now())
+			imported, err := a.readImport(cmd, profile, distribution, server)
 			if err != nil {
 				return err
 			}
-			a.WarnOfForeignArguments(cmd.Context(), profile, distribution)
 			results, err := cluster.Import(cmd.Context(), imported, dryRun)
 			if err != nil {
 				return err
@@ -55,6 +57,7 @@ This needs write access to the store, which nodes usually lack.`,
 	}
 	addChoice(cmd, &distribution, "distribution", "the distribution, if its files do not show which it is", identity.Distributions())
 	addServiceFlag(cmd.Flags(), &a.Service)
+	server.add(cmd.Flags())
 	addDryRun(cmd, &dryRun)
 	return cmd
 }

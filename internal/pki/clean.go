@@ -120,6 +120,9 @@ func decodeBase64(text string) ([]byte, error) {
 	return base64.RawStdEncoding.DecodeString(digits)
 }
 
+// PlainText undoes UTF-16, and drops a byte order mark.
+func PlainText(file string) string { return strings.TrimPrefix(fromUTF16(file), "\ufeff") }
+
 // fromUTF16 decodes text that starts with a UTF-16 byte order mark, as
 // PowerShell's redirection writes it.
 func fromUTF16(text string) string {
