@@ -25,6 +25,21 @@ const (
 	clockTolerance = 5 * time.Minute
 )
 
+// IsDraft reports whether record is a plan's, with a CA that its issuer has yet to
+// sign. It does not verify, so it can be neither decoded nor stored.
+func IsDraft(record Primary) bool {
+	roots, isRoots := record.(*Roots)
+	if !isRoots {
+		return false
+	}
+	for _, a := range roots.authorities {
+		if a.standIn != nil {
+			return true
+		}
+	}
+	return false
+}
+
 func (q CARequest) create(at Attempt) (Primary, error) {
 	return q.draftAndSign(nil, at, func(q CARequest) (Primary, error) { return q.draftFirst(at) })
 }

@@ -12,10 +12,12 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
-// setRecord puts record and its stored form in entry.
+// setRecord puts record and its stored form in entry. An outline and a draft, which
+// only a plan makes, have no stored form.
 func (l *Ledger) setRecord(entry *Entry, record identity.Primary) error {
 	entry.Record = record
-	if identity.IsOutline(record) {
+	if identity.IsOutline(record) || identity.IsDraft(record) {
+		entry.Data = pki.Secret{}
 		entry.Stamp = identity.Stamp{Mark: record.Head().Mark}
 		entry.Owner = record.Head().Owner
 		return nil
