@@ -92,6 +92,16 @@ linters:
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: a store does not know what its bytes mean
+        issuer:
+          list-mode: lax
+          files: ["${config-path}/internal/issuer/**", "!$test"]
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+            - github.com/k3spki/terraform-provider-k3spki/internal/store/secretsmanager # for its AWS credentials
+            - github.com/k3spki/terraform-provider-k3spki/internal/vault
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: an issuer signs what it is given, and knows no cluster
         ledger:
           list-mode: lax
           files: ["${config-path}/internal/ledger/**", "!$test"]
@@ -332,6 +342,8 @@ linters:
               desc: the node program does not carry the provider
             - pkg: github.com/k3spki/terraform-provider-k3spki/internal/launch
               desc: the node program renders no user data
+            - pkg: github.com/k3spki/terraform-provider-k3spki/internal/issuer
+              desc: only the provider has CAs signed
         provider:
           files: ["${config-path}/internal/provider/**", "${config-path}/main.go", "!$test"]
           deny:
@@ -346,7 +358,7 @@ linters:
             - pkg: github.com/hashicorp/terraform-plugin
               desc: only the provider knows of Terraform
         aws:
-          files: ["$all", "!${config-path}/internal/store/secretsmanager/**", "!${config-path}/internal/vault/aws.go", "!${config-path}/test/**"]
+          files: ["$all", "!${config-path}/internal/store/secretsmanager/**", "!${config-path}/internal/vault/aws.go", "!${config-path}/internal/issuer/kms/**", "!${config-path}/test/**"]
           deny:
             - pkg: github.com/aws/
               desc: only its back end knows of AWS

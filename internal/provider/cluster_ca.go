@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -53,37 +52,6 @@ func clusterCASchema() schema.Schema {
 	})
 }
 
-func issuerArgument() schema.SingleNestedAttribute {
-	return schema.SingleNestedAttribute{
-		Optional: true,
-		MarkdownDescription: "A company CA that signs some of the cluster's CAs, in place of their own roots. " +
-			"Adding, changing or removing it needs new roots.",
-		Attributes: map[string]schema.Attribute{
-			"certificate_pem": schema.StringAttribute{
-				Required:            true,
-				MarkdownDescription: "The issuing certificate and every certificate above it up to the root, in any order.",
-			},
-			"private_key_pem_wo": schema.StringAttribute{
-				Optional:            true,
-				Sensitive:           true,
-				WriteOnly:           true,
-				MarkdownDescription: "The issuing certificate's key, unencrypted. It is never stored, and is needed only in a run that makes a generation.",
-			},
-			"purposes": schema.SetAttribute{
-				Optional:    true,
-				ElementType: types.StringType,
-				Validators: []validator.Set{
-					setvalidator.SizeAtLeast(1),
-					setvalidator.NoNullValues(),
-					setvalidator.ValueStringsAre(oneOf(identity.Purposes())),
-				},
-				MarkdownDescription: "The CAs that it signs, each one of " + alternatives(identity.Purposes()) + ". Defaults to `server` alone. " +
-					"With any other, a certificate under the company's root can authenticate as a cluster administrator.",
-			},
-		},
-	}
-}
-
 type clusterCAModel struct {
 	commonModel
 	trustModel
@@ -120,7 +88,7 @@ func newTrustModel(trust *identity.Trust) trustModel {
 	}
 }
 
-func (m *clusterCAModel) request(target identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
+func (m *clusterCAModel) request(target identity.Target, _ map[string]tftypes.Value) (identity.Request, error) {
 	request := identity.NewCARequest(target.Cluster, identity.Distribution(m.Distribution.ValueString()))
 	request.Owner = target.Owner
 	request.Generation = target.Generation
@@ -130,17 +98,7 @@ func (m *clusterCAModel) request(target identity.Target, config map[string]tftyp
 	request.Algorithm = cmp.Or(pki.Algorithm(m.Algorithm.ValueString()), request.Algorithm)
 	request.Validity = cmp.Or(durationOf(m.Validity), request.Validity)
 	request.RootValidity = cmp.Or(durationOf(m.RootValidity), request.RootValidity)
-	if m.Issuer.IsNull() || !config["issuer"].IsFullyKnown() {
-		return request, nil
-	}
-
-	issuer := m.Issuer.Attributes()
-	chain := stringOf(issuer["certificate_pem"])
-	key := secretOf(attributesOf(config["issuer"])["private_key_pem_wo"])
-	purposes, _ := issuer["purposes"].(types.Set)
-	var err error
-	request.Issuer, err = identity.ParseIssuer(chain, key, stringsOf[identity.Purpose](purposes.Elements()))
-	return request, err
+	return request, nil
 }
 
 func (m *clusterCAModel) setResults(record identity.Primary) error {

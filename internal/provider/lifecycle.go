@@ -63,7 +63,12 @@ func (r *identityResource) requestOf(plan identityModel, config tfsdk.Config) (i
 		Owner:      c.Owner.ValueString(),
 		Generation: intOf(c.Generation),
 	}
-	return plan.request(target, attributesOf(config.Raw))
+	arguments := attributesOf(config.Raw)
+	request, err := plan.request(target, arguments)
+	if err != nil {
+		return nil, err
+	}
+	return r.backend.withIssuer(request, arguments)
 }
 
 // open returns the ledger of the state's cluster, and the state's copy of the record.

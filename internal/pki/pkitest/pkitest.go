@@ -53,6 +53,13 @@ func (ca CA) Sub(name string, edits ...Edit) CA { return ca.sign(name, NewKey(),
 // Cross returns other's key and subject, signed by ca.
 func (ca CA) Cross(other CA) CA { return ca.sign(other.Cert.Subject.CommonName, other.Key, nil) }
 
+// Certify returns, as PEM, the certificate of a CA under ca whose private key is elsewhere.
+func (ca CA) Certify(name string, key crypto.PublicKey) string {
+	template := ca.Sub(name).Cert
+	template.SubjectKeyId = nil
+	return Block("CERTIFICATE", Must(x509.CreateCertificate(rand.Reader, template, ca.Cert, key, ca.Key)))
+}
+
 func (ca CA) sign(name string, key *ecdsa.PrivateKey, edits []Edit) CA {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: name},

@@ -89,20 +89,9 @@ func (s *Store) connect(ctx context.Context) (*clients, error) {
 	if s.clients != nil {
 		return s.clients, nil
 	}
-	cfg := s.awsConfig
-	if cfg.Region == "" {
-		region, err := instanceRegion(ctx, cfg)
-		if err != nil {
-			return nil, err
-		}
-		// Loading again gives the region to the credential chain's own clients.
-		cfg, err = loadAWSConfig(ctx, s.config.Profile, region)
-		if err != nil {
-			return nil, err
-		}
-	}
-	if role := s.config.AssumeRole; role != nil {
-		cfg.Credentials = role.credentials(cfg)
+	cfg, err := s.config.withRegionAndRole(ctx, s.awsConfig, instanceRegion)
+	if err != nil {
+		return nil, err
 	}
 	s.clients = &clients{
 		region:      cfg.Region,
@@ -111,6 +100,28 @@ func (s *Store) connect(ctx context.Context) (*clients, error) {
 		sts:         sts.NewFromConfig(cfg),
 	}
 	return s.clients, nil
+}
+
+// A regionFinder gives the region for a configuration that has none.
+type regionFinder func(context.Context, aws.Config) (string, error)
+
+// withRegionAndRole completes what loadAWSConfig returned for c.
+func (c Config) withRegionAndRole(ctx context.Context, cfg aws.Config, findRegion regionFinder) (aws.Config, error) {
+	if cfg.Region == "" {
+		region, err := findRegion(ctx, cfg)
+		if err != nil {
+			return aws.Config{}, err
+		}
+		// Loading again gives the region to the credential chain's own clients.
+		cfg, err = loadAWSConfig(ctx, c.Profile, region)
+		if err != nil {
+			return aws.Config{}, err
+		}
+	}
+	if c.AssumeRole != nil {
+		cfg.Credentials = c.AssumeRole.credentials(cfg)
+	}
+	return cfg, nil
 }
 
 // instanceRegion asks EC2's instance metadata service for the region.
