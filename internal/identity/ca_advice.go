@@ -24,7 +24,7 @@ func (q CARequest) Advise(record Primary, now time.Time) []Notice {
 	if newCAs && end.Before(roots.RotatedAt().Add(q.Validity)) {
 		notices = append(notices, q.cappedNotice(end))
 	}
-	if end.Sub(now) < pki.Year {
+	if end.Sub(now) < pki.Year && !roots.renewsInTime(now) {
 		notices = append(notices, q.expiryNotice(end))
 	}
 	if newCAs && q.Issuer != nil {
@@ -49,13 +49,16 @@ func (q CARequest) cappedNotice(end time.Time) Notice {
 }
 
 func (q CARequest) expiryNotice(end time.Time) Notice {
+	advice := "Nothing rotates by itself, and k3s refuses a rotation from an expired root. " +
+		"Raise generation before then. If it is a root that expires, raise root_generation too."
+	if q.Schedule.Rotates() {
+		advice = "The schedule does not put that off, and k3s refuses a rotation from an expired root. " +
+			"Shorten rotate_every. If it is a root that expires, add rotate_roots_every, or renew the issuer."
+	}
 	return Notice{
 		Argument: "generation",
 		Title:    "CAs expire within a year",
-		Detail: fmt.Sprintf("The first of cluster %q's CAs, or a root above it, ends on %s. "+
-			"Nothing rotates by itself, and k3s refuses a rotation from an expired root. "+
-			"Raise generation before then. If it is a root that expires, raise root_generation too.",
-			q.Cluster, end.Format(time.DateOnly)),
+		Detail:   fmt.Sprintf("The first of cluster %q's CAs, or a root above it, ends on %s. %s", q.Cluster, end.Format(time.DateOnly), advice),
 	}
 }
 

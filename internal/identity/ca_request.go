@@ -104,6 +104,9 @@ func (q CARequest) draftNext(old *Roots, at Attempt) (Primary, error) {
 		return nil, err
 	}
 	q.Distribution = old.Distribution
+	if q.Schedule.RotateRootsEvery != 0 && !old.incidentIsNext() {
+		q.AllowOutage = false // A schedule never plans an outage.
+	}
 	if old.incidentIsNext() {
 		return q.replaceLeaked(old, at)
 	}

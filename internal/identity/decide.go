@@ -114,7 +114,7 @@ func Next(request Request, stored Primary, at Attempt) (Action, Primary, error) 
 	}
 	next, err := perform(action, request, target.withSchedule(stored), at)
 	if err != nil {
-		return "", nil, target.explainDue(err)
+		return "", nil, target.explainByHand(action, err)
 	}
 	next = target.finish(action, stored, next, at.Now)
 	return action, Reown(next, target.Owner, at.Now), nil

@@ -10,9 +10,6 @@ import (
 // that Decide does not look at.
 type Policy struct {
 	Schedule Schedule
-	// Due is the setting that asks for this rotation, such as `rotate_every = "90d"`.
-	// It is empty if a person does.
-	Due string
 	// MustExist forbids a new identity.
 	MustExist bool
 }
@@ -45,8 +42,8 @@ func (t Target) withSchedule(stored Primary) Primary {
 func (t Target) finish(action Action, stored, next Primary, now time.Time) Primary {
 	header := next.Head()
 	switch {
-	case action == Rotate && t.Due != "":
-		header.Change.Due = t.Due
+	case action == Rotate && !header.IsIncident():
+		header.Change.Due = t.dueBy(stored.Head(), header.Change.Step == StepNewRoots, now)
 		return next.withHeader(header)
 	case action == Adopt && next != stored && header.Serial == stored.Head().Serial:
 		// Only the schedule has changed.
@@ -66,11 +63,23 @@ func (t Target) refuseMovedOn(err error) error {
 		"The %s secret of cluster %q is no longer at the generation that this plan started from. Plan again, with a refresh.", t.Kind, t.Cluster)
 }
 
-// explainDue adds to the refusal of a scheduled rotation how to take its advice.
-func (t Target) explainDue(err error) error {
-	if refusal, ok := errors.AsType[*RefusalError](err); ok && t.Due != "" {
-		refusal.Detail += fmt.Sprintf("\n\nThis rotation is due by %s. To take it by hand, put generation = %d in place of the schedule for one apply.",
-			t.Due, t.Generation)
+// dueBy returns the setting that asks for a rotation of stored, or "" if a person does.
+func (t Target) dueBy(stored Header, newRoots bool, now time.Time) string {
+	stored.Schedule = t.Schedule
+	switch {
+	case !stored.Rotates(), newRoots && stored.RotateRootsEvery == 0:
+		return ""
+	case newRoots && (stored.RotateEvery == 0 || !now.Before(stored.RotateRootsAt())):
+		return "rotate_roots_every = " + stored.RotateRootsEvery.String()
+	}
+	return "rotate_every = " + stored.RotateEvery.String()
+}
+
+// explainByHand adds to the refusal of a rotation how a schedule can take its advice.
+func (t Target) explainByHand(action Action, err error) error {
+	refusal, ok := errors.AsType[*RefusalError](err)
+	if ok && action == Rotate && t.Schedule.Rotates() {
+		refusal.Detail += fmt.Sprintf("\n\nThis resource has a schedule. To take the rotation by hand, put generation = %d in its place for one apply.", t.Generation)
 	}
 	return err
 }

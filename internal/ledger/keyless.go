@@ -175,6 +175,9 @@ func (l *Ledger) CheckUnseen(ctx context.Context, target identity.Target, inStat
 		return nil
 	}
 	stored := found.record.Head()
+	if target.Schedule.Rotates() {
+		target.Generation = stored.Generation // The apply follows the store.
+	}
 	if stored.Owner == inState.Owner && stored.Generation == target.Generation {
 		stored.Owner = target.Owner // The owner may name a successor.
 	}

@@ -32,11 +32,14 @@ func clusterCASchema() schema.Schema {
 			MarkdownDescription: alternatives(identity.Distributions()) + ", where `etcd` is a standalone etcd cluster. It cannot change. " +
 				"Defaults to the stored cluster's distribution, and to `k3s` for a new cluster.",
 		},
-		"root_generation": generationArgument("The generation in which the roots were made. " +
-			"For new roots, raise `generation` and set this to the same number in one apply."),
-		"retire_before": generationArgument("Stops trusting the generations below this one, without replacing the resource. " +
-			"It can only rise, at most to `root_generation`, and only in a later apply than the root rotation."),
-		"algorithm": algorithmArgument(pki.ECDSAP256),
+		"root_generation": counterArgument("The generation in which the roots were made. "+
+			"For new roots, raise `generation` and set this to the same number in one apply.", followsRecord),
+		"retire_before": counterArgument("Stops trusting the generations below this one, without replacing the resource. "+
+			"It can only rise, at most to `root_generation`, and only in a later apply than the root rotation.", followsRecord),
+		"rotate_roots_every": periodArgument("Plans new roots once the stored ones are this old, such as `2y`. "+
+			"It takes the place of `generation` and `root_generation`, which are then results.", "generation", "root_generation"),
+		"retire_after": retireAfterArgument("the new roots"),
+		"algorithm":    algorithmArgument(pki.ECDSAP256),
 		"validity": stringArgument("10y",
 			"The lifetime of the next signing CAs, in `y`, `d`, `h`, `m` or `s`. They never outlive their root or issuer.", validDuration()),
 		"root_validity": stringArgument("20y", "The lifetime of the next roots.", validDuration()),
@@ -62,6 +65,9 @@ type clusterCAModel struct {
 	AllowOutage  types.Bool   `tfsdk:"allow_outage"`
 	Issuer       types.Object `tfsdk:"issuer"`
 	Files        types.Map    `tfsdk:"files"`
+
+	RotateRootsEvery types.String `tfsdk:"rotate_roots_every"`
+	RetireAfter      types.String `tfsdk:"retire_after"`
 }
 
 // trustModel is the public attributes that the resource and the data source both have.
@@ -90,6 +96,7 @@ func newTrustModel(trust *identity.Trust) trustModel {
 
 func (m *clusterCAModel) request(target identity.Target, _ map[string]tftypes.Value) (identity.Request, error) {
 	request := identity.NewCARequest(target.Cluster, identity.Distribution(m.Distribution.ValueString()))
+	request.Policy = target.Policy
 	request.Owner = target.Owner
 	request.Generation = target.Generation
 	request.RootGeneration = intOf(m.RootGeneration)

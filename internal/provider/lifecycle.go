@@ -58,6 +58,7 @@ func (r *identityResource) key(m identityModel) recordKey {
 func (r *identityResource) requestOf(plan identityModel, config tfsdk.Config) (identity.Request, error) {
 	c := plan.common()
 	target := identity.Target{
+		Policy:     identity.Policy{Schedule: plan.schedule(), MustExist: c.MustExist.ValueBool()},
 		Kind:       r.kind,
 		Cluster:    c.Cluster.ValueString(),
 		Owner:      c.Owner.ValueString(),
@@ -110,11 +111,7 @@ func (r *identityResource) Update(ctx context.Context, req resource.UpdateReques
 
 // apply makes the store match plan, and fills in plan's results. prior is nil in a create.
 func (r *identityResource) apply(ctx context.Context, plan, prior identityModel, config tfsdk.Config, diags *diag.Diagnostics) error {
-	request, err := r.requestOf(plan, config)
-	if err != nil {
-		return err
-	}
-	l, err := r.backend.ledger(request.Target().Cluster)
+	l, err := r.backend.ledger(plan.common().Cluster.ValueString())
 	if err != nil {
 		return err
 	}
@@ -132,6 +129,13 @@ func (r *identityResource) apply(ctx context.Context, plan, prior identityModel,
 		if err != nil {
 			return err
 		}
+	}
+	if err := r.followStore(ctx, *l, plan, inState); err != nil {
+		return err
+	}
+	request, err := r.requestOf(plan, config)
+	if err != nil {
+		return err
 	}
 
 	outcome, err := l.Apply(ctx, request, inState)
@@ -168,6 +172,7 @@ func (r *identityResource) Read(ctx context.Context, req resource.ReadRequest, r
 		return
 	}
 	r.hold(state)
+	r.noteRetirement(ctx, state, resp.Private, &resp.Diagnostics)
 	if changed {
 		resp.Diagnostics.Append(resp.State.Set(ctx, state)...)
 	}
@@ -204,7 +209,8 @@ func (r *identityResource) refresh(ctx context.Context, state identityModel, dia
 		}
 		sameVersions := versionsValue(entry.Versions).Equal(storedOf(c.Stored).Versions)
 		lacksOutline := inState.Data.IsZero() && len(inState.Outline) == 0
-		if entry.Stamp != inState.Stamp || entry.ARN != priorARN || !sameVersions || lacksOutline {
+		fromEarlierRelease := lacksOutline || c.RotatedAt.IsNull()
+		if entry.Stamp != inState.Stamp || entry.ARN != priorARN || !sameVersions || fromEarlierRelease {
 			changed = true
 			if err := setAllResults(state, entry, c.appliedSettings()); err != nil {
 				return false, err
@@ -227,6 +233,7 @@ func (r *identityResource) Delete(ctx context.Context, req resource.DeleteReques
 	if reportError(&resp.Diagnostics, title, err) {
 		return
 	}
+	r.noteReplacement(ctx, state, req.Private, &resp.Diagnostics)
 	err = l.Release(ctx, r.kind, *inState)
 	if !reportError(&resp.Diagnostics, title, err) && l.WithoutKeys {
 		r.hold(state)

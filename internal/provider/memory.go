@@ -5,12 +5,13 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
+	"github.com/k3spki/terraform-provider-k3spki/internal/schedule"
 )
 
 // memory holds facts that one call learns and a later call of the same run needs,
 // where Terraform does not pass them on. Plan and apply run in separate
 // processes. So memory may add a refusal, a warning or a known value, but must
-// never decide what is written.
+// never decide what is written, except by repeating what the plan showed.
 type memory struct {
 	mu sync.Mutex
 	// inState has the newest record that any object in state stands for.
@@ -23,6 +24,8 @@ type memory struct {
 	deleted map[recordKey]identityModel
 	// passwords has each token_wo that was planned.
 	passwords map[recordKey]pki.Secret
+	// steps has what was planned for a replacement, from its Delete until its Create.
+	steps map[recordKey]schedule.Step
 }
 
 // recordKey names one record of one cluster.
@@ -126,4 +129,22 @@ func (m *memory) notePassword(request identity.TokenRequest) error {
 		return request.RefuseShared()
 	}
 	return nil
+}
+
+func (m *memory) noteStep(key recordKey, step schedule.Step) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.steps == nil {
+		m.steps = map[recordKey]schedule.Step{}
+	}
+	m.steps[key] = step
+}
+
+// takeStep reports false unless this run has deleted an object to replace it.
+func (m *memory) takeStep(key recordKey) (schedule.Step, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	step, ok := m.steps[key]
+	delete(m.steps, key)
+	return step, ok
 }

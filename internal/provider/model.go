@@ -14,6 +14,9 @@ import (
 // that the provider computes.
 type identityModel interface {
 	common() *commonModel
+	// schedule returns the configured periods.
+	schedule() identity.Schedule
+	counters() counters
 	// request returns what target and the resource's own arguments ask for. An
 	// unknown argument counts as unset. config has the write-only arguments,
 	// which the framework removes from a plan. See NullifyWriteOnlyAttributes in
@@ -31,10 +34,12 @@ type identityModel interface {
 // commonModel is the attributes that all four identity resources have.
 type commonModel struct {
 	recordModel
+	scheduleModel
 
 	Cluster    types.String `tfsdk:"cluster"`
 	Generation types.Int64  `tfsdk:"generation"`
 	Owner      types.String `tfsdk:"owner"`
+	MustExist  types.Bool   `tfsdk:"must_exist"`
 	Summary    types.String `tfsdk:"summary"`
 	Impact     types.String `tfsdk:"impact"`
 	Outline    types.String `tfsdk:"outline"`
@@ -82,6 +87,7 @@ func setAllResults(m identityModel, entry *ledger.Entry, settings types.Object) 
 	c.Generation = intValue(entry.Record.Head().Generation)
 	c.Summary = types.StringValue(summary)
 	c.Impact = types.StringValue(string(impact))
+	c.setDates(entry.Record.Head())
 	c.setRecord(entry.Copy, entry.ARN, settings)
 	if err := c.setOutline(entry.Record); err != nil {
 		return err
@@ -116,8 +122,10 @@ func setPlannedResults(m identityModel, outcome *ledger.Outcome, settings types.
 			stored.Location = types.StringUnknown()
 		}
 		stored.Lineage = types.StringUnknown()
+		markDatesUnknown(m)
 		m.markKeysUnknown(outcome.Record)
 	case identity.Rotate:
+		markDatesUnknown(m)
 		m.markKeysUnknown(outcome.Record)
 	case identity.Adopt:
 		// The keys exist already.
@@ -133,5 +141,6 @@ func markAllUnknown(m identityModel) {
 	c.Impact = types.StringUnknown()
 	c.markRecordUnknown()
 	c.markOutlineUnknown()
+	markDatesUnknown(m)
 	m.markKeysUnknown(nil)
 }

@@ -12,9 +12,11 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/schedule"
 	"github.com/k3spki/terraform-provider-k3spki/internal/store"
 )
 
@@ -33,6 +35,7 @@ type planner struct {
 	// plan is what is being planned, and request is what it asks for.
 	plan    identityModel
 	request identity.Request
+	config  map[string]tftypes.Value
 	// unknown names the arguments that are not known yet.
 	unknown []string
 }
@@ -46,8 +49,12 @@ func (r *identityResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 		r.warnThatSecretsRemain(state, diags)
 		return
 	}
-	p := planner{identityResource: r, diags: diags, unknown: unknownArguments(req.Config.Raw)}
+	p := planner{identityResource: r, diags: diags, config: attributesOf(req.Config.Raw), unknown: unknownArguments(req.Config.Raw)}
 	p.plan = r.decode(ctx, req.Plan, diags)
+	var prior identityModel
+	if !req.State.Raw.IsNull() {
+		prior = r.decode(ctx, req.State, diags)
+	}
 	if diags.HasError() {
 		return
 	}
@@ -55,15 +62,15 @@ func (r *identityResource) ModifyPlan(ctx context.Context, req resource.ModifyPl
 	if reportError(diags, planErrorTitle, err) {
 		return
 	}
-	p.request, err = r.requestOf(p.plan, req.Config)
+	err = p.aim(ctx, prior, req.Config, resp.Private)
 	if reportError(diags, planErrorTitle, err) {
 		return
 	}
 	p.warnOfKeysInState()
-	if req.State.Raw.IsNull() {
+	if prior == nil {
 		p.withoutState(ctx, req, resp)
 	} else {
-		p.withState(ctx, req, resp)
+		p.withState(ctx, prior, req, resp)
 	}
 }
 
@@ -77,26 +84,29 @@ func (p planner) withoutState(ctx context.Context, req resource.ModifyPlanReques
 }
 
 // withState handles a call for an object that exists.
-func (p planner) withState(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	prior := p.decode(ctx, req.State, p.diags)
+func (p planner) withState(ctx context.Context, prior identityModel, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	defer p.backend.memory.forgetRefresh(p.key(prior))
 	was := prior.common()
 	p.diags.Append(resp.Private.SetKey(ctx, priorGenerationKey, []byte(was.Generation.String()))...)
 	if p.diags.HasError() {
 		return
 	}
-	sameArguments := req.Plan.Raw.Equal(req.State.Raw)
+	planned := p.plan.counters()
+	rotates := planned.differ(prior.counters(), "generation")
+	retires := planned.differ(prior.counters(), "retire_before")
+	sameCounters := !rotates && !retires && !planned.differ(prior.counters(), "root_generation")
+	record := p.priorRecord(prior)
+	// Another configuration may have stored a schedule of its own.
+	sameSchedule := record == nil || record.Head().Schedule == p.plan.schedule()
+	sameArguments := req.Plan.Raw.Equal(req.State.Raw) && sameCounters && sameSchedule
 	nothingToDo := sameArguments && was.InSync.ValueBool() && !p.backend.settingsChanged(was.appliedSettings())
 	if nothingToDo {
-		p.warnWithoutStore(prior)
+		p.warnWithoutStore(record)
 		return
 	}
 	p.backend.warnOfNewKey(&was.recordModel, p.diags)
-	rotates := !was.Generation.Equal(p.plan.common().Generation)
-	retireBefore := attributesOf(req.Plan.Raw)["retire_before"]
-	retires := !retireBefore.Equal(attributesOf(req.State.Raw)["retire_before"])
 	if p.storeIsUnseen(prior) {
-		err := p.updateUnseen(ctx, prior, rotates || retires)
+		err := p.updateUnseen(ctx, prior, rotates || retires || p.followsAny())
 		p.finish(ctx, resp, err)
 		return
 	}
@@ -115,6 +125,9 @@ func (p planner) finish(ctx context.Context, resp *resource.ModifyPlanResponse, 
 	if reportError(p.diags, planErrorTitle, err) {
 		return
 	}
+	if recordIsUnseen := p.plan.common().Summary.IsUnknown(); recordIsUnseen {
+		p.leaveCountersToApply()
+	}
 	p.diags.Append(resp.Plan.Set(ctx, p.plan)...)
 }
 
@@ -123,10 +136,14 @@ func (p planner) finish(ctx context.Context, resp *resource.ModifyPlanResponse, 
 func (p planner) create(ctx context.Context, replacedGeneration int) error {
 	target := p.request.Target()
 	if replacedGeneration == target.Generation {
+		instead := ""
+		if target.Schedule.Rotates() {
+			instead = " in place of the schedule"
+		}
 		return identity.Refuse("generation", "Replacing does not rotate",
 			"This resource is to be replaced, by -replace or replace_triggered_by, but would get the same keys again. "+
-				"To rotate, set generation = %d and drop the request to replace.",
-			target.Generation+1)
+				"To rotate, set generation = %d%s and drop the request to replace.",
+			target.Generation+1, instead)
 	}
 	inState, existsInState := p.backend.memory.newestInState(p.key(p.plan))
 	if !existsInState && target.Generation == 1 && !p.canDecide() {
@@ -165,6 +182,9 @@ func (p planner) createWithUnknowns(ctx context.Context) error {
 	outcome, err := p.dryRun(ctx, nil)
 	if err == nil && outcome.Action == identity.Create {
 		return p.accept(outcome)
+	}
+	if refusal, ok := errors.AsType[*identity.RefusalError](err); ok && refusal.Argument == "must_exist" {
+		return err
 	}
 	markAllUnknown(p.plan)
 	return nil
@@ -235,6 +255,7 @@ func (p planner) updateWithoutStore(prior identityModel, sameArguments bool) err
 			}
 		}
 	}
+	markDatesUnknown(p.plan)
 	c.InSync = types.BoolValue(true)
 	c.Stored = storedOf(was.Stored).unknownButLineage()
 	c.markOutlineUnknown()
@@ -265,6 +286,9 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 		}
 	}
 	outcome, err := l.Plan(ctx, p.request, inState)
+	if err == nil {
+		err = schedule.Check(p.request, outcome.Before, outcome.Record, l.Now())
+	}
 	outcome.Warnings = append(outcome.Warnings, retirementNotices(ctx, l, outcome)...)
 	if prior != nil && l.WithoutKeys {
 		outcome.ARN = prior.common().SecretARN.ValueString()
@@ -278,9 +302,9 @@ func (p planner) accept(outcome *ledger.Outcome) error {
 	return setPlannedResults(p.plan, outcome, settingsValue(p.backend.settings))
 }
 
-// warnWithoutStore adds the warnings of a plan that changes nothing.
-func (p planner) warnWithoutStore(prior identityModel) {
-	if record := p.priorRecord(prior); record != nil {
+// warnWithoutStore adds the warnings of a plan that changes nothing. record may be nil.
+func (p planner) warnWithoutStore(record identity.Primary) {
+	if record != nil {
 		warn(p.diags, p.request.Advise(record, time.Now())...)
 	}
 }

@@ -9,7 +9,10 @@ import (
 
 // reviewedArguments decide what a plan does to a cluster, so the person who
 // reviews the plan must be able to see them.
-var reviewedArguments = []string{"generation", "root_generation", "retire_before", "distribution", "keep_keys_in_state", "include_retired"}
+var reviewedArguments = []string{
+	"generation", "root_generation", "retire_before", "distribution", "keep_keys_in_state", "include_retired",
+	"rotate_every", "rotate_roots_every", "retire_after", "must_exist",
+}
 
 // requireKnownForReview applies to every plan.
 func (p planner) requireKnownForReview() error {

@@ -59,17 +59,13 @@ func retirementIn(outcome ledger.Outcome) (retirement, bool) {
 	return retirement{}, false
 }
 
-// retirementNotices returns the warnings for a plan that retires anything. The
-// report is only evidence, so one that cannot be read stops no plan.
+// retirementNotices returns the warnings for a plan that retires anything.
 func retirementNotices(ctx context.Context, l *ledger.Ledger, outcome ledger.Outcome) []identity.Notice {
 	planned, retires := retirementIn(outcome)
 	if !retires {
 		return nil
 	}
-	reading, err := l.Report(ctx, outcome.Record.Head())
-	if err != nil {
-		reading = report.Unusable(l.Cluster, err.Error())
-	}
+	reading := reportOn(ctx, l, outcome.Record)
 	return []identity.Notice{planned.notice(reading.Cluster)}
 }
 

@@ -28,8 +28,16 @@ const (
 // identitySchema adds the attributes of commonModel to one resource's own.
 func identitySchema(description string, own map[string]schema.Attribute) schema.Schema {
 	attributes := map[string]schema.Attribute{
-		"cluster":    clusterArgument(aboutCluster + " It cannot change."),
-		"generation": generationArgument("Raise it by one to rotate. No other argument replaces this resource."),
+		"cluster":      clusterArgument(aboutCluster + " It cannot change."),
+		"generation":   counterArgument("Raise it by one to rotate, which replaces the resource.", "or with a schedule to the one that is due"),
+		"rotate_every": rotateEveryArgument(),
+		"must_exist": schema.BoolAttribute{
+			Optional: true,
+			MarkdownDescription: "Refuses to make a new identity, so that a plan fails if the store has none to adopt. " +
+				"Set it for an adoption, and wherever applies run unattended. Defaults to `false`.",
+		},
+		"rotated_at": result("When the stored generation was made or imported (RFC 3339)."),
+		"rotate_at":  result("When the next rotation is due (RFC 3339). Null without a schedule."),
 		"keep_keys_in_state": boolArgument(true,
 			"Whether the state holds a copy of the keys, from which an apply repairs a lost or damaged secret. "+
 				"With `false` the state holds nothing secret. Defaults to `true`."),

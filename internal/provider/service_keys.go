@@ -26,9 +26,10 @@ func serviceKeysSchema() schema.Schema {
 	const description = "The key that signs a cluster's service-account tokens, with its successor already trusted, " +
 		"and the two kubelet keys that servers share."
 	return identitySchema(description, map[string]schema.Attribute{
-		"retire_before": generationArgument("Drops the keys of the generations below this one, without replacing the resource. " +
-			"Tokens that they signed are then refused. It can only rise, and only in a later apply than the rotation."),
-		"algorithm": algorithmArgument(pki.RSA2048),
+		"retire_before": counterArgument("Drops the keys of the generations below this one, without replacing the resource. "+
+			"Tokens that they signed are then refused. It can only rise, and only in a later apply than the rotation.", followsRecord),
+		"retire_after": retireAfterArgument("the new key"),
+		"algorithm":    algorithmArgument(pki.RSA2048),
 		"distribution": schema.StringAttribute{
 			Optional:   true,
 			Validators: []validator.String{oneOf(identity.Distributions())},
@@ -62,11 +63,13 @@ type serviceKeysModel struct {
 	JWKS          types.String `tfsdk:"jwks"`
 	Files         types.Map    `tfsdk:"files"`
 
-	IncludeRetired types.Bool `tfsdk:"include_retired"`
+	IncludeRetired types.Bool   `tfsdk:"include_retired"`
+	RetireAfter    types.String `tfsdk:"retire_after"`
 }
 
 func (m *serviceKeysModel) request(target identity.Target, _ map[string]tftypes.Value) (identity.Request, error) {
 	request := identity.NewServiceKeysRequest(target.Cluster)
+	request.Policy = target.Policy
 	request.Owner = target.Owner
 	request.Generation = target.Generation
 	request.RetireBefore = intOf(m.RetireBefore)

@@ -48,7 +48,9 @@ func tokenSchema(kind identity.Kind) schema.Schema {
 			MarkdownDescription: "Your own password for the next generation, in place of a random one. It is stored, and comes back as `token`. " +
 				"Changing it rotates nothing until `generation` rises.",
 		},
-		"token": secretResult("The password."),
+		// A schedule would come to store the same token_wo twice.
+		"rotate_every": rotateEveryArgument("token_wo"),
+		"token":        secretResult("The password."),
 		"secure_token": secretResult("The password in K10 form, which also pins the cluster's CA. It needs `ca_hash`. " +
 			"k0s has no such form: pass `token` to the function `k0s_join_token`."),
 	})
@@ -65,6 +67,7 @@ type tokenModel struct {
 
 func (m *tokenModel) request(target identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
 	return identity.TokenRequest{
+		Policy:     target.Policy,
 		Kind:       target.Kind,
 		Cluster:    target.Cluster,
 		Owner:      target.Owner,
