@@ -191,10 +191,11 @@ func (a authority) alsoTrusting(old authority, oldGeneration int, now time.Time)
 // same leaves. Were both in the bundle, k3s could follow the old one to its root,
 // and the K10 hash would change once that expired or was retired (see pki.CAHash).
 func (a authority) succeeding(old authority, oldGeneration int, now time.Time) authority {
-	chain := a.companyChain()
-	superseded := func(e entry) bool { return e.role != certCross && chain.hasCA(e.cert) }
-	return a.alsoTrusting(old.without(superseded), oldGeneration, now)
+	return a.alsoTrusting(old.without(a.companyChain().supersedes), oldGeneration, now)
 }
+
+// supersedes reports whether e is a certificate of one of the chain's CAs, and no link.
+func (c issuerChain) supersedes(e entry) bool { return e.role != certCross && c.hasCA(e.cert) }
 
 // companyChain returns the company's certificates above the current signer, if any.
 func (a authority) companyChain() issuerChain {

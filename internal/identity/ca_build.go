@@ -25,8 +25,9 @@ func (q CARequest) build(next *Roots, at Attempt, makeOne authorityMaker) (*Root
 	if err := next.recordHashAndSigner(at.Now); err != nil {
 		return nil, err
 	}
-	if !next.shrinkToFit(at) {
-		return nil, next.refuseTooLarge()
+	if !next.shrinkToFit() {
+		// The forecast, which the caller has checked, is there to prevent this.
+		return nil, Refuse("generation", caTooLarge, "Generation %d of cluster %q would exceed the 64 KiB that a secret holds.", next.Generation, next.Cluster)
 	}
 	return next, nil
 }
@@ -74,28 +75,28 @@ func (r *Roots) retire(before int) {
 }
 
 // newAuthority makes a CA that has no link to an earlier generation.
-func (q CARequest) newAuthority(purpose Purpose, now time.Time) (authority, error) {
+func (q CARequest) newAuthority(purpose Purpose, at Attempt) (authority, error) {
 	if q.Issuer.signs(purpose) {
-		return q.signerUnderIssuer(purpose, now)
+		return q.signerUnderIssuer(purpose, at)
 	}
-	key, keyPEM, err := pki.NewKey(q.Algorithm)
+	key, keyPEM, err := at.newKey(q.Algorithm)
 	if err != nil {
 		return authority{}, err
 	}
 	if !q.Distribution.TakesChains() {
-		ca, err := pki.NewRoot(q.Distribution.caName(purpose, "ca", q.Generation), key, now, q.Validity)
+		ca, err := pki.NewRoot(q.Distribution.caName(purpose, "ca", q.Generation), key, at.Now, q.Validity)
 		return selfSignedAuthority(ca.Cert, keyPEM), err
 	}
-	root, err := pki.NewRoot(q.Distribution.caName(purpose, "root", q.Generation), key, now, q.RootValidity)
+	root, err := pki.NewRoot(q.Distribution.caName(purpose, "root", q.Generation), key, at.Now, q.RootValidity)
 	if err != nil {
 		return authority{}, err
 	}
-	return q.signerUnderRoot(purpose, root, keyPEM, now)
+	return q.signerUnderRoot(purpose, root, keyPEM, at)
 }
 
 // signerUnderRoot makes a signing CA under one of the cluster's own roots.
-func (q CARequest) signerUnderRoot(purpose Purpose, root pki.CA, rootKey pki.Secret, now time.Time) (authority, error) {
-	signer, err := q.newSigner(purpose, root, now, q.Validity)
+func (q CARequest) signerUnderRoot(purpose Purpose, root pki.CA, rootKey pki.Secret, at Attempt) (authority, error) {
+	signer, err := q.newSigner(purpose, root, at)
 	if err != nil {
 		return authority{}, err
 	}
@@ -103,12 +104,12 @@ func (q CARequest) signerUnderRoot(purpose Purpose, root pki.CA, rootKey pki.Sec
 	return signer.with(entry{role: certRoot, cert: root.Cert}), nil
 }
 
-func (q CARequest) newSigner(purpose Purpose, parent pki.CA, now time.Time, validity time.Duration) (authority, error) {
-	key, keyPEM, err := pki.NewKey(q.Algorithm)
+func (q CARequest) newSigner(purpose Purpose, parent pki.CA, at Attempt) (authority, error) {
+	key, keyPEM, err := at.newKey(q.Algorithm)
 	if err != nil {
 		return authority{}, err
 	}
-	signer, err := parent.NewIntermediate(q.Distribution.caName(purpose, "ca", q.Generation), key, now, validity)
+	signer, err := parent.NewIntermediate(q.Distribution.caName(purpose, "ca", q.Generation), key, at.Now, q.Validity)
 	if err != nil {
 		return authority{}, err
 	}

@@ -67,18 +67,17 @@ func (q CARequest) draftFirst(at Attempt) (Primary, error) {
 	if err := checkNothingRetired(q.RetireBefore); err != nil {
 		return nil, err
 	}
-	if at.Rehearsal && q.Issuer == nil {
-		// Generation 1 fits with any algorithm, so a plan can use the fastest.
-		q.Algorithm = pki.ECDSAP256
-	}
 	issuer, err := q.Issuer.withUsableChain(q.Distribution, at.Now)
 	if err != nil {
 		return nil, err
 	}
 	q.Issuer = issuer
+	if err := q.forecastFirst(at.Now).check(); err != nil {
+		return nil, err
+	}
 	roots := emptyRoots(firstHeader(q.Target(), StepCreated, at.Now), q.Distribution)
 	return q.build(roots, at, func(purpose Purpose) (authority, error) {
-		return q.newAuthority(purpose, at.Now)
+		return q.newAuthority(purpose, at)
 	})
 }
 
@@ -95,6 +94,7 @@ func (q CARequest) amend(stored Primary, at Attempt) (Primary, error) {
 	}
 	next := old.copyWith(old.nextSerial(Change{Step: StepRetired, Retires: true}, at.Now))
 	next.retire(q.RetireBefore)
+	next.shrinkHistory(0) // Without its retired certificates, it is smaller than old.
 	return next, nil
 }
 
@@ -179,6 +179,11 @@ func (q CARequest) checkSameRoots(old *Roots) error {
 }
 
 func (q CARequest) checkRetireBefore(old *Roots) error {
-	return checkRetirement(q.RetireBefore, old.RetireBefore, old.RootGeneration,
+	limit := old.RootGeneration
+	if q.RootGeneration > old.Generation {
+		// New roots may push out old signing CAs. The roots that are in use stay.
+		limit = old.Generation
+	}
+	return checkRetirement(q.RetireBefore, old.RetireBefore, limit,
 		"Nothing is revoked while its root stays. Rotate the roots with root_generation, let every node follow, then raise retire_before in a later apply.")
 }

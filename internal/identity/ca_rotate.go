@@ -16,17 +16,13 @@ func (q CARequest) rotateSigners(old *Roots, at Attempt) (*Roots, error) {
 	if err := q.checkStoredChain(at.Now); err != nil {
 		return nil, err
 	}
-	header := old.nextGeneration(Change{Step: StepRotated}, at.Now)
-	next, err := q.build(old.copyWith(header), at, func(purpose Purpose) (authority, error) {
-		return q.nextSigner(purpose, old, at.Now)
-	})
-	if err != nil {
+	if err := q.checkRoom(old, at); err != nil {
 		return nil, err
 	}
-	if q.Distribution.TakesChains() && !q.leavesRoomForNewRoots(next, at) {
-		return nil, next.refuseTooLarge()
-	}
-	return next, nil
+	header := old.nextGeneration(Change{Step: StepRotated}, at.Now)
+	return q.build(old.copyWith(header), at, func(purpose Purpose) (authority, error) {
+		return q.nextSigner(purpose, old, at)
+	})
 }
 
 // checkStoredChain checks that the issuer can still sign with the stored chain.
@@ -42,21 +38,9 @@ func (q CARequest) checkStoredChain(now time.Time) error {
 	return q.refuseSameRoots("%v certificate_pem holds another chain that can be used, but moving to it takes new roots", refusal)
 }
 
-// leavesRoomForNewRoots tries the smallest root rotation that could follow next.
-// Nothing can be retired without one, so a record with no room for it could
-// never shrink again.
-func (q CARequest) leavesRoomForNewRoots(next *Roots, at Attempt) bool {
-	trial := q
-	trial.Generation++
-	trial.RootGeneration = trial.Generation
-	trial.Algorithm = pki.ECDSAP256
-	trial.AllowOutage = true
-	_, err := trial.rotateRoots(next, at)
-	return err == nil
-}
-
 // nextSigner makes one CA of a rotation that keeps the roots.
-func (q CARequest) nextSigner(purpose Purpose, stored *Roots, now time.Time) (authority, error) {
+func (q CARequest) nextSigner(purpose Purpose, stored *Roots, at Attempt) (authority, error) {
+	now := at.Now
 	old := stored.authorities[purpose]
 	root, err := old.highestCA()
 	if err != nil {
@@ -71,13 +55,13 @@ func (q CARequest) nextSigner(purpose Purpose, stored *Roots, now time.Time) (au
 	var next authority
 	switch {
 	case q.Issuer.signs(purpose):
-		next, err = q.signerUnderIssuer(purpose, now)
+		next, err = q.signerUnderIssuer(purpose, at)
 	case old.rootKey.IsZero():
 		err = q.refuseSameRoots("Cluster %q was imported, so the store holds no root key to sign new CAs with", q.Cluster)
 	case !now.Before(root.Cert.NotAfter):
 		err = q.refuseSameRoots("The root of the %s CA expired on %s", purpose, root.Cert.NotAfter.Format(time.DateOnly))
 	default:
-		next, err = q.signerUnderRoot(purpose, root, old.rootKey, now)
+		next, err = q.signerUnderRoot(purpose, root, old.rootKey, at)
 	}
 	if err != nil {
 		return authority{}, err
@@ -101,13 +85,16 @@ func (q CARequest) rotateRoots(old *Roots, at Attempt) (*Roots, error) {
 		return nil, err
 	}
 	q.Issuer = issuer
+	if err := q.checkRoom(old, at); err != nil {
+		return nil, err
+	}
 	next := old.copyWith(old.nextGeneration(Change{Step: StepNewRoots}, at.Now))
 	next.RootGeneration = next.Generation
 	// The CAs are made concurrently, and any of them may cause the outage.
 	markOutage := sync.OnceFunc(func() { next.Change.Outage = true })
 
 	return q.build(next, at, func(purpose Purpose) (authority, error) {
-		fresh, err := q.newAuthority(purpose, at.Now)
+		fresh, err := q.newAuthority(purpose, at)
 		if err != nil {
 			return authority{}, err
 		}
@@ -135,10 +122,7 @@ func linkToOldCA(fresh authority, stored *Roots, purpose Purpose, now time.Time)
 		return authority{}, fmt.Errorf("%s takes one certificate per CA, so old and new trust cannot overlap", stored.Distribution)
 	}
 	old := stored.authorities[purpose]
-	alreadyLinks := func(cert *x509.Certificate) bool {
-		return now.Before(cert.NotAfter) && fresh.companyChain().hasCA(cert)
-	}
-	if !slices.ContainsFunc(old.trusted(stored.RetireBefore), alreadyLinks) {
+	if !fresh.companyChain().linksTo(old.trusted(stored.RetireBefore), now) {
 		newRoot := fresh.entries[len(fresh.entries)-1].cert
 		oldCA, err := old.highestCA()
 		if err != nil {
@@ -152,6 +136,11 @@ func linkToOldCA(fresh authority, stored *Roots, purpose Purpose, now time.Time)
 	}
 	next := fresh.succeeding(old, stored.Generation, now)
 	return next, checkReplacement(old, next, stored.RetireBefore, now)
+}
+
+// linksTo reports whether one of the chain's CAs is among trusted, and valid there.
+func (c issuerChain) linksTo(trusted []*x509.Certificate, now time.Time) bool {
+	return slices.ContainsFunc(trusted, func(cert *x509.Certificate) bool { return now.Before(cert.NotAfter) && c.hasCA(cert) })
 }
 
 // checkReplacement checks that k3s would accept next in place of old, and that a

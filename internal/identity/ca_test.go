@@ -3,7 +3,6 @@ package identity_test
 import (
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -223,45 +222,6 @@ func TestClockCheckAllowsForBackdating(t *testing.T) {
 	behind := time.Now().Add(-pki.Day).UTC()
 	pkitest.WantError(t, trust.CheckClock(behind), behind.Format(time.RFC3339), "valid only from")
 	pkitest.WantError(t, trust.CheckClock(time.Now().Add(11*pki.Year)), "expired at")
-}
-
-func TestAFullRecordAlwaysHasAWayOut(t *testing.T) {
-	for algorithm, want := range map[pki.Algorithm]int{pki.ECDSAP256: 10, pki.RSA2048: 4} {
-		request := caRequest(1, 1, 1)
-		request.Algorithm = algorithm
-		roots := step[*identity.Roots](t, request, nil)
-		for {
-			request.Generation++
-			_, next, err := identity.Next(request, roots, now())
-			if err != nil {
-				pkitest.WantError(t, err, "64 KiB", fmt.Sprint("set root_generation = ", request.Generation))
-				break
-			}
-			roots = reread[*identity.Roots](t, next)
-		}
-		if t.Log(algorithm, "takes", roots.Generation-1, "plain rotations"); roots.Generation-1 < want {
-			t.Errorf("want at least %d", want)
-		}
-		g := request.Generation
-		roots = step[*identity.Roots](t, caRequest(g, g, 1), roots)
-		wantRefusal(t, caRequest(g+1, g+1, 1), step[*identity.Roots](t, caRequest(g, g, 1), roots), "generation", fmt.Sprint("retire_before = ", g))
-		// Retired certificates give way, however many rotations follow.
-		for ; g < request.Generation+10; g++ {
-			roots = step[*identity.Roots](t, caRequest(g+1, g+1, g), roots)
-		}
-	}
-}
-
-func TestTheLargestKeysFitThroughARootRotation(t *testing.T) {
-	request := caRequest(1, 1, 1)
-	request.Algorithm = pki.RSA4096
-	first := step[*identity.Roots](t, request, nil)
-	request.Generation, request.RootGeneration = 2, 2
-	second := step[*identity.Roots](t, request, first)
-	for _, record := range second.Family() {
-		t.Log(record.Head().Kind, len(pkitest.Must(identity.Encode(record))))
-	}
-	wantMutualTrust(t, first, second, identity.PurposeEtcdPeer)
 }
 
 func importCAs(t *testing.T, tree map[string]string) *identity.Roots {

@@ -12,9 +12,21 @@ import (
 	"strings"
 )
 
-// Format is the version of the stored format that this release writes, and the
-// highest that it reads. A field that old readers may ignore does not raise it.
+// Format is the version of the stored format that this release writes and reads.
+// A field that old readers may ignore does not raise it.
 const Format = 1
+
+// shortHistoryFormat is that of a token whose oldest passwords are given up.
+// Readers of Format would call it damaged, and a provider might write over it.
+const shortHistoryFormat = 2
+
+// highestFormat returns the highest that this release reads for a kind of record.
+func highestFormat(kind Kind) int {
+	if kind == KindServerToken || kind == KindAgentToken {
+		return shortHistoryFormat
+	}
+	return Format
+}
 
 var (
 	// ErrDamaged marks a value that is not an intact record.
@@ -89,7 +101,12 @@ func damaged(format string, args ...any) error {
 }
 
 // Encode renders record as it is stored. Equal records give equal bytes.
-func Encode(record Record) ([]byte, error) { return Seal(record.wire()) }
+func Encode(record Record) ([]byte, error) {
+	if token, ok := record.(*Token); ok && token.givenUp > 0 {
+		return seal(record.wire(), shortHistoryFormat)
+	}
+	return Seal(record.wire())
+}
 
 // Stamp identifies one stored value.
 type Stamp struct {
@@ -112,7 +129,7 @@ func Decode(cluster string, kind Kind, data []byte) (Record, Stamp, error) {
 	if err != nil {
 		return nil, Stamp{}, err
 	}
-	if err := checkFormat(fields["format"]); err != nil {
+	if err := checkFormat(fields["format"], highestFormat(kind)); err != nil {
 		return nil, Stamp{}, err
 	}
 	header, err := parseHeader(data)
@@ -160,13 +177,13 @@ func parseRecord(kind Kind, data []byte, fields object) (Record, error) {
 	return record, nil
 }
 
-func checkFormat(value any) error {
+func checkFormat(value any, highest int) error {
 	format, err := strconv.Atoi(strings.TrimSpace(fmt.Sprint(value)))
 	switch {
 	case err != nil || format < 1:
 		return damaged("it is not a k3spki record")
-	case format > Format:
-		return fmt.Errorf("%w (%d) than this release of k3spki reads (%d); upgrade k3spki", ErrNewerFormat, format, Format)
+	case format > highest:
+		return fmt.Errorf("%w (%d) than this release of k3spki reads (%d); upgrade k3spki", ErrNewerFormat, format, highest)
 	}
 	return nil
 }

@@ -2,9 +2,12 @@ package identity
 
 import (
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // Target is the record that a configuration asks for.
@@ -77,6 +80,29 @@ type Attempt struct {
 	Rehearsal bool
 	// Context bounds the calls to an issuer. It may be nil.
 	Context context.Context
+	// RSAKey, if set, takes the place of generating an RSA key of so many bits. It
+	// is for tests that need hundreds, and is called concurrently.
+	RSAKey func(bits int) crypto.Signer
+
+	// outline is the real record's, where the step is made on a double of it.
+	outline Primary
+}
+
+var rsaBits = map[pki.Algorithm]int{pki.RSA2048: 2048, pki.RSA3072: 3072, pki.RSA4096: 4096}
+
+// newKey makes a key for a CA or for service accounts. A rehearsal uses the
+// fastest kind, because sizes are forecast and nothing else depends on it.
+func (at Attempt) newKey(algorithm pki.Algorithm) (crypto.Signer, pki.Secret, error) {
+	bits, isRSA := rsaBits[algorithm]
+	switch {
+	case isRSA && at.Rehearsal:
+		return pki.NewKey(pki.ECDSAP256)
+	case isRSA && at.RSAKey != nil:
+		key := at.RSAKey(bits)
+		text, err := pki.EncodeKey(key)
+		return key, text, err
+	}
+	return pki.NewKey(algorithm)
 }
 
 // Request is one resource's configuration.

@@ -12,8 +12,8 @@ import (
 
 // Foresee is Next for a plan that may have only the outline of the stored record.
 // It then gives the outline throwaway keys, lets Next make all of its decisions
-// and refusals, and returns the outline of the result. Throwaway keys are small,
-// so a record may seem to fit that will not.
+// and refusals, and returns the outline of the result. An outline does not
+// show how long a password is, so only the apply sees that long ones do not fit.
 func Foresee(request Request, stored Primary, at Attempt) (Action, Primary, error) {
 	if !IsOutline(stored) {
 		return Next(request, stored, at)
@@ -22,6 +22,7 @@ func Foresee(request Request, stored Primary, at Attempt) (Action, Primary, erro
 	if err != nil {
 		return "", nil, fmt.Errorf("rehearsing with throwaway keys: %w", err)
 	}
+	at.outline = stored
 	action, next, err := Next(request, double.record, at)
 	if err != nil {
 		return "", nil, err
@@ -72,7 +73,7 @@ func (k *ServiceKeys) double() (double, error) {
 	var next pki.Secret
 	record.ServingKubeletKey = pki.Secret{}
 	record.ClientKubeletKey = pki.Secret{}
-	if err := generateIfEmpty(pki.ECDSAP256, &signer, &next, &record.ServingKubeletKey, &record.ClientKubeletKey); err != nil {
+	if err := generateIfEmpty(Attempt{}, pki.ECDSAP256, &signer, &next, &record.ServingKubeletKey, &record.ClientKubeletKey); err != nil {
 		return double{}, err
 	}
 	trusted, err := k.Trusted()

@@ -32,8 +32,8 @@ func ImportCAs(cluster string, distribution Distribution, bundles map[Purpose]st
 	if err := roots.recordHashAndSigner(now); err != nil {
 		return nil, err
 	}
-	if !fits(roots, Attempt{Now: now}) {
-		return nil, errors.New("the CA files together exceed the 64 KiB that a secret holds; " +
+	if !fitsWithSpare(roots, headerSpare) || !roots.leavesRoomAfterImport(now) {
+		return nil, errors.New("the CA files together exceed the 64 KiB that a secret holds, or leave no room for a rotation; " +
 			"take unused certificates out of them with `k3s certificate rotate-ca` first")
 	}
 	return roots, nil
@@ -42,7 +42,7 @@ func ImportCAs(cluster string, distribution Distribution, bundles map[Purpose]st
 // SpareCA makes the certificate and key of a CA that an imported cluster lacks,
 // such as the etcd CA of k0s on kine. It is for distributions that take no chains.
 func SpareCA(distribution Distribution, purpose Purpose, now time.Time) (string, pki.Secret, error) {
-	spare, err := NewCARequest("", distribution).newAuthority(purpose, now)
+	spare, err := NewCARequest("", distribution).newAuthority(purpose, Attempt{Now: now})
 	return spare.bundle(1), spare.key, err
 }
 
@@ -91,8 +91,8 @@ func ImportServiceKeys(cluster string, serviceKey, servingKubeletKey, clientKube
 	if err := keys.generateKubeletKeys(); err != nil {
 		return nil, err
 	}
-	if !fits(keys, Attempt{Now: now}) {
-		return nil, errors.New("the keys together exceed the 64 KiB that a secret holds; take unused ones out first")
+	if !fitsWithSpare(keys, headerSpare) || !keys.leavesRoomAfterImport() {
+		return nil, errors.New("the keys together exceed the 64 KiB that a secret holds, or leave no room for a rotation; take unused ones out first")
 	}
 	return keys, keys.verify()
 }

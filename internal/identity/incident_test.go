@@ -69,7 +69,7 @@ func TestAnIncidentReplacesAndRetiresTheRootsAtOnce(t *testing.T) {
 	old := step[*identity.Roots](t, caRequest(2, 1, 1), first)
 	wantRefusal(t, leakedCA(3, 1, 3), old, "root_generation", "Set root_generation = 3, or leave it out")
 	wantRefusal(t, leakedCA(3, 3, 1), old, "retire_before", "Set retire_before = 3, or leave it out")
-	wantRefusal(t, caRequest(3, 3, 3), old, "retire_before", "at most 1")
+	wantRefusal(t, caRequest(3, 3, 3), old, "retire_before", "at most 2")
 
 	next := step[*identity.Roots](t, leakedCA(3, 3, 3), old)
 	trust := next.Trust()

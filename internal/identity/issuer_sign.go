@@ -77,8 +77,8 @@ func (q CARequest) draftAndSign(old *Roots, at Attempt, makeDraft func(CARequest
 }
 
 // signerUnderIssuer drafts a signing CA under the company's issuing CA.
-func (q CARequest) signerUnderIssuer(purpose Purpose, now time.Time) (authority, error) {
-	key, keyPEM, err := pki.NewKey(q.Algorithm)
+func (q CARequest) signerUnderIssuer(purpose Purpose, at Attempt) (authority, error) {
+	key, keyPEM, err := at.newKey(q.Algorithm)
 	if err != nil {
 		return authority{}, err
 	}
@@ -86,12 +86,8 @@ func (q CARequest) signerUnderIssuer(purpose Purpose, now time.Time) (authority,
 	if err != nil {
 		return authority{}, err
 	}
-	spare := 0
-	if q.Issuer.remote {
-		spare = remoteAdditions
-	}
 	name := q.Distribution.caName(purpose, "ca", q.Generation)
-	draft, err := standIn.Draft(name, key, now, min(q.Validity, q.Issuer.remaining(now)), spare)
+	draft, err := standIn.Draft(name, key, at.Now, min(q.Validity, q.Issuer.remaining(at.Now)), q.Issuer.additions())
 	if err != nil {
 		return authority{}, err
 	}
@@ -100,6 +96,14 @@ func (q CARequest) signerUnderIssuer(purpose Purpose, now time.Time) (authority,
 		signer = signer.with(entry{role: certIssuer, cert: cert})
 	}
 	return signer, nil
+}
+
+// additions is the room that a draft leaves for what the issuer may add.
+func (i *Issuer) additions() int {
+	if i.remote {
+		return remoteAdditions
+	}
+	return 0
 }
 
 // signDraft replaces the draft of purpose's CA in next by the issuer's certificate.

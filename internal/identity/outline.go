@@ -60,7 +60,7 @@ func DecodeOutline(cluster string, kind Kind, data []byte) (Primary, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkFormat(fields["format"]); err != nil {
+	if err := checkFormat(fields["format"], highestFormat(kind)); err != nil {
 		return nil, err
 	}
 	if err := fields.verifyChecksum(); err != nil {

@@ -66,8 +66,10 @@ func ValidatePassword(password pki.Secret) error {
 	return nil
 }
 
+const randomPasswordBytes = 32
+
 func randomPassword() pki.Secret {
-	var random [32]byte
+	var random [randomPasswordBytes]byte
 	_, _ = rand.Read(random[:]) // it never fails
 	return pki.NewSecret(hex.EncodeToString(random[:]))
 }

@@ -72,7 +72,7 @@ const (
 // Change is what a reviewer needs to know about the step that led to a record.
 type Change struct {
 	Step Step `json:"step"`
-	// Retires is set when the step raised retire_before.
+	// Retires is set when the step raised retire_before, or gave up passwords.
 	Retires bool `json:"retires,omitempty"`
 	// NewHash is set when the step changed the K10 hash.
 	NewHash bool `json:"new_hash,omitempty"`

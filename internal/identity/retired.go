@@ -45,8 +45,7 @@ func (k *ServiceKeys) keepRetired(old *ServiceKeys) error {
 		return err
 	}
 	// They only help a cluster that is behind, so they must never block a change.
-	// A plan's margin applies, so that the plan and the apply of a retirement agree.
-	if k.retired != "" && !fits(k, Attempt{Rehearsal: true}) {
+	if k.retired != "" && !fitsWithSpare(k, headerSpare) {
 		k.retired = ""
 	}
 	return nil

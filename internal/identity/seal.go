@@ -4,12 +4,14 @@ import "strconv"
 
 // Seal renders a value that is no Record in the form of one: a JSON object with
 // a format and a checksum.
-func Seal(value any) ([]byte, error) {
+func Seal(value any) ([]byte, error) { return seal(value, Format) }
+
+func seal(value any, format int) ([]byte, error) {
 	fields, err := toObject(value)
 	if err != nil {
 		return nil, err
 	}
-	fields["format"] = strconv.Itoa(Format)
+	fields["format"] = strconv.Itoa(format)
 	checksum, err := fields.checksum()
 	if err != nil {
 		return nil, err
@@ -28,7 +30,7 @@ func Unseal(data []byte, into any) error {
 	if err != nil {
 		return err
 	}
-	if err := checkFormat(fields["format"]); err != nil {
+	if err := checkFormat(fields["format"], Format); err != nil {
 		return err
 	}
 	if err := fields.verifyChecksum(); err != nil {

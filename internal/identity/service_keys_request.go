@@ -39,11 +39,7 @@ func (q ServiceKeysRequest) create(at Attempt) (Primary, error) {
 	if err := checkNothingRetired(q.RetireBefore); err != nil {
 		return nil, err
 	}
-	if at.Rehearsal {
-		// Generation 1 fits with any algorithm, so a plan can use the fastest.
-		q.Algorithm = pki.ECDSAP256
-	}
-	return q.promote(firstHeader(q.Target(), StepCreated, at.Now), &ServiceKeys{})
+	return q.promote(firstHeader(q.Target(), StepCreated, at.Now), &ServiceKeys{}, at)
 }
 
 func (q ServiceKeysRequest) amend(stored Primary, at Attempt) (Primary, error) {
@@ -77,19 +73,17 @@ func (q ServiceKeysRequest) rotate(stored Primary, at Attempt) (Primary, error) 
 	if err := q.checkRetireBefore(old); err != nil {
 		return nil, err
 	}
+	if err := q.checkRoom(old, at); err != nil {
+		return nil, err
+	}
 	change := Change{
 		Step:      StepRotated,
 		Retires:   q.RetireBefore > old.RetireBefore,
 		TwoRounds: old.NextKey.IsZero(),
 	}
-	next, err := q.promote(old.nextGeneration(change, at.Now), old)
+	next, err := q.promote(old.nextGeneration(change, at.Now), old, at)
 	if err != nil {
 		return nil, err
-	}
-	if !fits(next, at) {
-		return nil, Refuse("retire_before", "The service-key record would be too large",
-			"Generation %d of cluster %q would exceed the 64 KiB that a secret holds. Retire old keys with retire_before, up to %d.",
-			next.Generation, q.Cluster, old.Generation)
 	}
 	return next, CheckServiceKeyRotation(old.ServiceKey, next.ServiceKey)
 }
@@ -103,7 +97,7 @@ func (q ServiceKeysRequest) replaceLeaked(old *ServiceKeys, at Attempt) (Primary
 	unannounced := *old
 	unannounced.NextKey = pki.Secret{}
 	change := Change{Step: StepRotated, Retires: true, TwoRounds: true}
-	return q.promote(old.nextGeneration(change, at.Now), &unannounced)
+	return q.promote(old.nextGeneration(change, at.Now), &unannounced, at)
 }
 
 func (q ServiceKeysRequest) checkRetireBefore(old *ServiceKeys) error {
@@ -113,9 +107,9 @@ func (q ServiceKeysRequest) checkRetireBefore(old *ServiceKeys) error {
 
 // promote makes the record in which old's next key signs, or a new key if it
 // has none. All other keys are new, because a rotation may follow a leak.
-func (q ServiceKeysRequest) promote(header Header, old *ServiceKeys) (*ServiceKeys, error) {
+func (q ServiceKeysRequest) promote(header Header, old *ServiceKeys, at Attempt) (*ServiceKeys, error) {
 	next := &ServiceKeys{Header: header, RetireBefore: q.RetireBefore, ServiceKey: old.NextKey}
-	if err := generateIfEmpty(q.Algorithm, &next.ServiceKey, &next.NextKey); err != nil {
+	if err := generateIfEmpty(at, q.Algorithm, &next.ServiceKey, &next.NextKey); err != nil {
 		return nil, err
 	}
 	if err := next.generateKubeletKeys(); err != nil {
@@ -129,17 +123,17 @@ func (q ServiceKeysRequest) promote(header Header, old *ServiceKeys) (*ServiceKe
 
 // generateKubeletKeys makes those that a record that is still being made lacks.
 func (k *ServiceKeys) generateKubeletKeys() error {
-	return generateIfEmpty(pki.ECDSAP256, &k.ServingKubeletKey, &k.ClientKubeletKey)
+	return generateIfEmpty(Attempt{}, pki.ECDSAP256, &k.ServingKubeletKey, &k.ClientKubeletKey)
 }
 
 // generateIfEmpty puts a new key in each of keys that is empty. It works
 // concurrently, because RSA keys are slow to generate.
-func generateIfEmpty(algorithm pki.Algorithm, keys ...*pki.Secret) error {
+func generateIfEmpty(at Attempt, algorithm pki.Algorithm, keys ...*pki.Secret) error {
 	errs := make([]error, len(keys))
 	var group sync.WaitGroup
 	for i, key := range keys {
 		if key.IsZero() {
-			group.Go(func() { _, *key, errs[i] = pki.NewKey(algorithm) })
+			group.Go(func() { _, *key, errs[i] = at.newKey(algorithm) })
 		}
 	}
 	group.Wait()

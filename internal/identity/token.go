@@ -10,14 +10,16 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// Token holds a join password and all earlier ones.
+// Token holds a join password and earlier ones.
 type Token struct {
 	Header
 
-	// Passwords has one entry for each generation, the current one last. None is
-	// ever dropped, because restoring an etcd snapshot takes the password from when
-	// it was saved. See storageKey and decrypt in k3s-io/k3s, pkg/cluster/encrypt.go.
+	// Passwords has one entry for each generation from Oldest, the current one last. One is
+	// dropped only on request, because restoring an etcd snapshot takes the password from
+	// when it was saved. See storageKey and decrypt in k3s-io/k3s, pkg/cluster/encrypt.go.
 	Passwords []Password
+	// givenUp is how many of the first generations Passwords lacks.
+	givenUp int
 	// Pending marks a password that the cluster may not know yet. An imported
 	// cluster gets one if its agents used the server's, and two if it runs k0s.
 	Pending bool
@@ -41,15 +43,24 @@ func (t *Token) Current() pki.Secret { return t.Passwords[len(t.Passwords)-1].Te
 
 // At returns the password of a generation.
 func (t *Token) At(generation int) (pki.Secret, error) {
-	if generation < 1 || generation > len(t.Passwords) {
-		return pki.Secret{}, fmt.Errorf("the %s of cluster %q has generations 1 to %d, not %d", t.Kind, t.Cluster, len(t.Passwords), generation)
+	place := generation - t.Oldest()
+	if place >= 0 && place < len(t.Passwords) {
+		return t.Passwords[place].Text, nil
 	}
-	return t.Passwords[generation-1].Text, nil
+	missing := fmt.Sprintf("the %s of cluster %q has generations %d to %d, not %d", t.Kind, t.Cluster, t.Oldest(), t.Generation, generation)
+	if generation >= 1 && place < 0 {
+		missing += ", which was given up with keep_passwords"
+	}
+	return pki.Secret{}, errors.New(missing)
 }
 
 // GenerationOf returns the generation whose password is text, or 0.
 func (t *Token) GenerationOf(text pki.Secret) int {
-	return slices.IndexFunc(t.Passwords, func(p Password) bool { return p.Text.Equal(text) }) + 1
+	place := slices.IndexFunc(t.Passwords, func(p Password) bool { return p.Text.Equal(text) })
+	if place < 0 {
+		return 0
+	}
+	return t.Oldest() + place
 }
 
 // Secure returns the current password in K10 form, which pins the cluster's CA.
@@ -65,7 +76,7 @@ func (t *Token) withHeader(h Header) Primary {
 }
 
 func (t *Token) verify() error {
-	if len(t.Passwords) != t.Generation {
+	if t.givenUp < 0 || t.givenUp+len(t.Passwords) != t.Generation {
 		return errors.New("history does not have one entry for each generation")
 	}
 	for _, password := range t.Passwords {
@@ -82,13 +93,22 @@ func (t *Token) Describe() (string, Impact) {
 	if t.Generation > 1 || t.Pending {
 		impact = ImpactTokensChange
 	}
-	return t.summary(t.describeStep()), impact
+	if t.Change.Retires {
+		impact = ImpactDropsTrust
+	}
+	what := t.describeStep()
+	if t.givenUp > 0 {
+		what += fmt.Sprintf("; the passwords of generations below %d are given up", t.Oldest())
+	}
+	return t.summary(what), impact
 }
 
 func (t *Token) describeStep() string {
 	role := strings.TrimSuffix(string(t.Kind), "-token")
 	newPassword := "a new password for joining " + role + "s"
 	switch {
+	case t.Change.Step == StepRetired:
+		return "the " + role + " password stays"
 	case t.Generation > 1:
 		return newPassword + "; once the nodes have followed, the old one is refused but kept in the history"
 	case t.Pending && t.Kind == KindServerToken:

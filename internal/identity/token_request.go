@@ -20,6 +20,8 @@ type TokenRequest struct {
 	Incident   Label
 	// Password is the user's own, for the next generation made. Empty means random.
 	Password pki.Secret
+	// Keep is how many of the newest passwords stay in the record. 0 means all.
+	Keep int
 }
 
 // Target implements Request.
@@ -75,8 +77,22 @@ func (q TokenRequest) create(at Attempt) (Primary, error) {
 	return q.newToken(firstHeader(q.Target(), StepCreated, at.Now), nil)
 }
 
-// amend has nothing to do, because no setting of a token changes in place.
-func (TokenRequest) amend(stored Primary, _ Attempt) (Primary, error) { return stored, nil }
+// amend gives up the passwords beyond Keep.
+func (q TokenRequest) amend(stored Primary, at Attempt) (Primary, error) {
+	old, err := As[*Token](stored)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.checkKeep(); err != nil {
+		return nil, err
+	}
+	next := old.keeping(q.Keep)
+	if next == old {
+		return stored, nil
+	}
+	next.Header = old.nextSerial(Change{Step: StepRetired, Retires: true}, at.Now)
+	return next, nil
+}
 
 func (q TokenRequest) rotate(stored Primary, at Attempt) (Primary, error) {
 	old, err := As[*Token](stored)
@@ -92,16 +108,19 @@ func (q TokenRequest) rotate(stored Primary, at Attempt) (Primary, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !fits(next, at) {
-		return nil, Refuse("generation", "The token record would be too large",
-			"Generation %d of cluster %q would exceed the 64 KiB that a secret holds, and old passwords are never dropped. Keep generation = %d.",
-			next.Generation, q.Cluster, old.Generation)
+	next.givenUp = old.givenUp
+	next = next.keeping(q.Keep)
+	if err := next.checkRoom(); err != nil {
+		return nil, err
 	}
 	return next, nil
 }
 
 // newToken makes a record that holds history and then one new password.
 func (q TokenRequest) newToken(header Header, history []Password) (*Token, error) {
+	if err := q.checkKeep(); err != nil {
+		return nil, err
+	}
 	password := q.Password
 	if password.IsZero() {
 		password = randomPassword()

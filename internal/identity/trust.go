@@ -31,8 +31,9 @@ type CAInfo struct {
 	RetireBefore int `json:"retire_before,string"`
 	// CAHash is the hash in K10 tokens.
 	CAHash string `json:"ca_hash"`
-	// Signers has, for each generation from 1, the start of the fingerprint of
-	// the first CA's signing certificate.
+	// Signers has, for each generation up to the current one, the start of the
+	// fingerprint of the first CA's signing certificate. A full record blanks the
+	// oldest, and then drops them.
 	Signers []string `json:"signers"`
 }
 
@@ -41,9 +42,14 @@ const signerIDLength = 12
 func signerID(cert *x509.Certificate) string { return pki.Fingerprint(cert)[:signerIDLength] }
 
 // GenerationOf returns the generation in which signer was the signing
-// certificate of the distribution's first CA, or 0 if it never was.
-func (c CAInfo) GenerationOf(signer *x509.Certificate) int {
-	return slices.Index(c.Signers, signerID(signer)) + 1
+// certificate of the distribution's first CA, or 0 if none is on record.
+func (t *Trust) GenerationOf(signer *x509.Certificate) int {
+	place := slices.Index(t.Signers, signerID(signer))
+	if place < 0 {
+		return 0
+	}
+	dropped := max(0, t.Generation-len(t.Signers))
+	return dropped + place + 1
 }
 
 // Bundle returns the file that clients verify servers with.

@@ -213,6 +213,8 @@ type tokenWire struct {
 	Salt    string    `json:"salt"`
 	// History has the earlier generations, oldest first.
 	History []passwordWire `json:"history"`
+	// GivenUp is how many generations came before those of History.
+	GivenUp int `json:"given_up,string,omitempty"`
 }
 
 type passwordWire struct {
@@ -232,10 +234,11 @@ func (t *Token) wire() any {
 		Pending: t.Pending,
 		Salt:    t.salt,
 		History: []passwordWire{}, // stored as [], not null
+		GivenUp: t.givenUp,
 	}
 	for i, password := range t.Passwords[:last] {
 		w.History = append(w.History, passwordWire{
-			Generation: i + 1,
+			Generation: t.Oldest() + i,
 			Token:      password.Text.Reveal(),
 			Since:      password.Since,
 			Until:      t.Passwords[i+1].Since,
@@ -254,7 +257,7 @@ func decodeToken(data []byte, _ object) (Record, error) {
 		passwords = append(passwords, Password{Text: pki.NewSecret(earlier.Token), Since: earlier.Since})
 	}
 	passwords = append(passwords, Password{Text: pki.NewSecret(w.Token), Since: w.Since})
-	return &Token{Header: w.Header, Passwords: passwords, Pending: w.Pending, salt: w.Salt}, nil
+	return &Token{Header: w.Header, Passwords: passwords, givenUp: w.GivenUp, Pending: w.Pending, salt: w.Salt}, nil
 }
 
 type certificateWire struct {

@@ -98,7 +98,7 @@ func TestWhatIsNeverOverwritten(t *testing.T) {
 	first := m.value(name)
 	m.set(name, otherStore.value(name))
 	wantRefused(t, l, m, token(1), &held, "lineage", "state rm")
-	m.set(name, []byte(`{"format":"2"}`))
+	m.set(name, []byte(`{"format":"3"}`))
 	wantRefused(t, l, m, token(1), &held, "newer format", "upgrade")
 	m.set(name, []byte("oops"))
 	wantRefused(t, l, m, token(1), nil, "no new identity is made", "not a JSON object")

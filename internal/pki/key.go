@@ -23,7 +23,7 @@ const (
 	RSA4096   Algorithm = "rsa-4096"
 )
 
-// Algorithms lists every Algorithm.
+// Algorithms lists every Algorithm, from the smallest keys to the largest.
 func Algorithms() []Algorithm {
 	return []Algorithm{ECDSAP256, ECDSAP384, RSA2048, RSA3072, RSA4096}
 }

@@ -33,15 +33,19 @@ func NewStandIn(issuer *x509.Certificate) (*StandIn, error) {
 // Draft makes a CA on key. Its certificate is at least spare bytes larger than
 // the one that the real CA's key would give.
 func (s *StandIn) Draft(name string, key crypto.Signer, now time.Time, validity time.Duration, spare int) (CA, error) {
-	signatureSize := maxCurveSignature
-	if public, ok := s.issuer.PublicKey.(*rsa.PublicKey); ok {
-		signatureSize = public.Size()
-	}
 	template := caTemplate(now, now.Add(validity))
 	template.Subject = pkix.Name{CommonName: name}
-	template.ExtraExtensions = []pkix.Extension{{Id: oidPadding, Value: make([]byte, signatureSize+spare)}}
+	template.ExtraExtensions = []pkix.Extension{{Id: oidPadding, Value: make([]byte, signatureRoom(s.issuer)+spare)}}
 	cert, err := CA{Cert: s.withOwnKey(s.issuer), Key: s.key}.sign(template, key.Public())
 	return CA{Cert: cert, Key: key}, err
+}
+
+// signatureRoom bounds the size of a signature by issuer.
+func signatureRoom(issuer *x509.Certificate) int {
+	if public, ok := issuer.PublicKey.(*rsa.PublicKey); ok {
+		return public.Size()
+	}
+	return maxCurveSignature
 }
 
 // In returns certs with the stand-in in place of the real CA, so that a draft

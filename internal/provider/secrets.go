@@ -189,7 +189,7 @@ func tokenValues(token *identity.Token, ca *identity.CA) (current, secure types.
 	}
 	for i, password := range token.Passwords {
 		history = append(history, passwordModel{
-			Generation: intValue(i + 1),
+			Generation: intValue(token.Oldest() + i),
 			Token:      types.StringValue(password.Text.Reveal()),
 			Since:      timeValue(password.Since),
 		})

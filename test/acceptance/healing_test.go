@@ -61,7 +61,7 @@ func TestWhatCannotBeMendedIsLeftAlone(t *testing.T) {
 
 		s.remove("service-keys")
 		s.overwrite("server-token", stranger.secret("server-token"))
-		s.overwrite("agent-token", strings.Replace(s.secret("agent-token"), `"format":"1"`, `"format":"2"`, 1))
+		s.overwrite("agent-token", strings.Replace(s.secret("agent-token"), `"format":"1"`, `"format":"3"`, 1))
 		s.refusesEach(config, map[string]string{keys: "The stored identity is lost", server: "holds another identity", agent: "upgrade k3spki"})
 
 		// With the state and the roots both gone, the secrets that survive forbid a new identity.

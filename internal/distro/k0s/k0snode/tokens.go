@@ -56,7 +56,7 @@ func (m Machine) tokenItem(role identity.Role, stored *identity.Token) report.It
 	}
 	for i, password := range stored.Passwords {
 		if k0s.DeriveToken(role, password.Text).Manifest().Reveal() == text {
-			return generationItem(stored.Kind, stored.Generation, i+1)
+			return generationItem(stored.Kind, stored.Generation, stored.Oldest()+i)
 		}
 	}
 	return generationItem(stored.Kind, stored.Generation, 0)

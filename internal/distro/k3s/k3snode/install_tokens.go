@@ -77,7 +77,7 @@ func (i installer) newServerTokens(config k3s.Config, stored records.Records) (T
 		return Tokens{}, err
 	}
 	refused := stored.ServerToken.GenerationOf(identity.TokenPassword(last.Own))
-	if refused < 2 {
+	if refused <= stored.ServerToken.Oldest() {
 		return tokens, nil
 	}
 	i.Log.Warn("the last start failed, perhaps as the datastore has an earlier server token; trying that", "generation", refused-1)

@@ -109,7 +109,8 @@ func (i installer) runningAgentToken(ctx context.Context, config k3s.Config, sto
 	if seen, found := i.Profile.Seen[identity.KindAgentToken]; found {
 		unseen = stored.AgentToken.Serial - seen.Serial
 	}
-	password, _ := stored.AgentToken.At(max(1, stored.AgentToken.Generation-unseen)) // it has every generation
+	generation := max(stored.AgentToken.Oldest(), stored.AgentToken.Generation-unseen)
+	password, _ := stored.AgentToken.At(generation) // it has every generation from the oldest
 	return i.secureToken(identity.KindAgentToken, config.Agent("server-ca.crt"), password)
 }
 
