@@ -123,6 +123,7 @@ func (s *site) startPuppet(root, dir, config string) *puppet {
 	p.listener = p.issue("server-ca", 300)
 	p.StartTLS()
 	s.t.Cleanup(p.Close)
+	s.t.Cleanup(p.CloseClientConnections)
 	return p
 }
 
@@ -200,11 +201,17 @@ func (p *puppet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case name == "ping", name == "readyz":
 	case name == "api":
 		w.WriteHeader(p.strangerStatus())
-	case name == "nodes" && p.version != "" && !strings.Contains(r.URL.Query().Get("labelSelector"), "!"):
+	case r.URL.Query().Has("watch"):
+		// No Node ever changes.
+		_ = http.NewResponseController(w).Flush()
+		p.mu.Unlock()
+		<-r.Context().Done()
+		p.mu.Lock()
+	case name == "nodes" && p.version != "":
 		fmt.Fprintf(w, `{"items": [{"metadata": {"name": "puppet", "uid": "1", "labels": {"node-role.kubernetes.io/control-plane": "true"},
 			"annotations": {"k3s.io/encryption-config-hash": "%s-0"}},
 			"status": {"nodeInfo": {"kubeletVersion": %q}}}%s]}`, p.stage, p.version, p.otherNodes)
-	case name == "nodes", r.Method == http.MethodPatch:
+	case name == "nodes", name == "roles", name == "rolebindings", r.Method == http.MethodPatch:
 		fmt.Fprint(w, "{}")
 	case r.Method != http.MethodGet:
 		var lease map[string]map[string]any

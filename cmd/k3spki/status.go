@@ -23,7 +23,8 @@ To see which key signs, it has a server's API issue one short-lived token.
 The last line is the node's state: "settled" is up to date, "waiting" and "working"
 need only time, "next" is a step that is due, and "attention" needs you. In the
 table, "other" is not in the store, and "2 + retired" is generation 2 with old
-trust that has not been dropped yet.
+trust that has not been dropped yet. A server is settled only if every other
+server and agent is up to date too.
 
 Exit status: 0 if the node is settled, 1 if it needs attention or a certificate has
 expired, 3 if there is work that sync has yet to finish.`,

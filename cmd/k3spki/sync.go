@@ -32,12 +32,13 @@ func (a *app) syncCommand() *cobra.Command {
 		Short: "Roll rotations out to the running cluster, and renew this node's certificates",
 		Long: `Bring this node up to date with the store, and renew its certificates when they
 are due. Run it on every node. The servers agree through the Kubernetes API and
-restart one at a time, and then the agents follow. It is safe to kill at any point.
+restart one at a time, and then admit the agents in waves. It is safe to kill at
+any point.
 
 Without --watch it ends once this node has no step left to take. Renewal needs no
 store and no earlier install.
 
-Exit status: 0 if the node is settled, 1 if it needs attention, 3 if it is
+Exit status: 0 if the node has no step left, 1 if it needs attention, 3 if it is
 waiting for other nodes, the grace period or the maintenance window. --dry-run
 exits 0 whatever it finds; status gives the verdict.`,
 		Example: `  k3spki sync --watch --metrics-address :9478 --health-address :9478
@@ -99,6 +100,10 @@ func (s *syncCommand) run(cmd *cobra.Command) error {
 	observation, err := once.Run(ctx, s.wait)
 	if observation.Apply == nil {
 		return err // the node could not be observed
+	}
+	if observation.OnlyOthersLag {
+		cmd.Println("this server has no step left; the cluster waits for", observation.Report.Next)
+		return err
 	}
 	cmd.Println(observation.Report.Conclusion())
 	return cmp.Or(err, exitFor(observation.Verdict))

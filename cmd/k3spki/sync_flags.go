@@ -10,6 +10,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/window"
@@ -21,10 +22,11 @@ type syncFlags struct {
 	flags *pflag.FlagSet
 
 	// options lacks what the texts below have to be parsed for.
-	options      node.SyncOptions
-	renewBetween string
-	window       string
-	userManaged  string
+	options        node.SyncOptions
+	renewBetween   string
+	window         string
+	userManaged    string
+	maxUnavailable string
 }
 
 func (s *syncFlags) addTo(cmd *cobra.Command) {
@@ -36,6 +38,7 @@ func (s *syncFlags) addTo(cmd *cobra.Command) {
 	addDuration(s.flags, &s.options.Grace, "grace", 24*time.Hour, "how long old CAs and keys stay trusted once every node runs the new ones")
 	addDuration(s.flags, &s.options.Pause, "pause", 30*time.Second, "the time between two servers' restarts")
 	addDuration(s.flags, &s.options.Restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
+	s.flags.StringVar(&s.maxUnavailable, "max-unavailable", "10%", "on a server, how many agents may restart at once: a `count` or a percentage")
 	s.flags.StringVar(&s.userManaged, "user-managed", "", "the `parts` that the service gets from you and not from k3spki, such as service-keys,api-certificate")
 	addRestartFlags(s.flags, &s.options.Restarter)
 	cmd.Flags().AddFlagSet(s.flags)
@@ -83,6 +86,9 @@ func (s *syncFlags) parse() (node.SyncOptions, error) {
 	}
 	if options.UserManaged, err = served.ParseParts(s.userManaged); err != nil {
 		return options, node.Usagef("--user-managed: %w", err)
+	}
+	if options.MaxUnavailable, err = rollout.ParseLimit(s.maxUnavailable); err != nil {
+		return options, node.Usagef("--max-unavailable: %w", err)
 	}
 	if options.Window, err = window.Parse(s.window); err != nil {
 		return options, node.Usagef("--maintenance-window: %w", err)

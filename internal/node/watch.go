@@ -70,6 +70,7 @@ func (t Target) ClearFailures(ctx context.Context) error {
 // only being renewed is adopted.
 func (t Target) Watched(ctx context.Context, options SyncOptions) loop.Node {
 	options.watched = true
+	options.Watching = true
 	return &reopening{
 		profile: t.checkedProfile,
 		open:    func() (loop.Node, error) { return t.Open(ctx, options) },
@@ -102,6 +103,7 @@ func (r *reopening) Observe(ctx context.Context) (loop.Observation, error) {
 		if err != nil {
 			return loop.Observation{}, err
 		}
+		loop.Close(r.node)
 		r.node = opened
 		r.last = profile
 	}

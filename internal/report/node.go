@@ -26,6 +26,8 @@ type Node struct {
 	Certificates []Certificate `json:"certificates"`
 	Authorities  []Certificate `json:"authorities"`
 	Servers      []Server      `json:"servers,omitempty"`
+	// Agents is nil unless the node is a server that sees its cluster.
+	Agents *Agents `json:"agents,omitempty"`
 }
 
 // NewNode returns an empty report. Its lists are empty too, and not null in JSON.

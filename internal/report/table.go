@@ -19,6 +19,7 @@ func (r Node) WriteTable(w io.Writer, now time.Time) error {
 	r.writeIdentity(table)
 	r.writeCertificates(table, now)
 	r.writeServers(table)
+	r.writeAgents(table, now)
 	fmt.Fprintln(table)
 	for _, warning := range r.Warnings {
 		fmt.Fprintln(table, "warning:", warning)

@@ -1,10 +1,10 @@
 // Package kube is how nodes agree through the Kubernetes API: one Lease that is
-// both the lock and the shared record, a Lease in which each server reports,
-// and an annotation on each agent's Node.
+// both the lock and the shared record, a Lease in which each server reports, a
+// Lease that admits agents to waves, and annotations on each agent's Node.
 //
-// An agent's kubelet certificate can write that annotation and nothing else of
+// An agent's kubelet certificate can write those annotations and nothing else of
 // this. It cannot give its Node a server's label, so all that an agent can do
-// is hold back a retirement, or be cut off by one.
+// is hold back a wave or a retirement, for which it is named, or be cut off by one.
 package kube
 
 import (
@@ -51,6 +51,8 @@ var codecs = func() runtime.NegotiatedSerializer {
 type Access struct {
 	// These are files.
 	CA, Certificate, Key string
+	// Bundle, if set, takes the place of the file CA.
+	Bundle string
 	// Proxy is nil for a node that dials directly.
 	Proxy *url.URL
 }
@@ -64,7 +66,11 @@ type Client struct {
 // New returns a client with the credentials as they are now. Make another after a restart.
 func New(h host.Host, url string, access Access) (Client, error) {
 	read := func(name string) (string, error) { return h.Read(leaves.Locate(h, name)) }
-	bundle, bundleErr := read(access.CA)
+	bundle := access.Bundle
+	var bundleErr error
+	if bundle == "" {
+		bundle, bundleErr = read(access.CA)
+	}
 	certificate, certificateErr := read(access.Certificate)
 	key, keyErr := read(access.Key)
 	if err := cmp.Or(bundleErr, certificateErr, keyErr); err != nil {
@@ -101,6 +107,19 @@ func newClient(address string, roots *x509.CertPool, pair tls.Certificate, proxy
 func (c Client) At(url string) Client {
 	c.URL = url
 	return c
+}
+
+// keepingConnections returns a client for many requests in a row. Call done after the last.
+func (c Client) keepingConnections() (client Client, done func()) {
+	transport, ok := c.http.Transport.(*http.Transport)
+	if !ok {
+		return c, func() {}
+	}
+	transport = transport.Clone()
+	transport.DisableKeepAlives = false
+	transport.MaxIdleConnsPerHost = parallelReads
+	c.http = &http.Client{Timeout: c.http.Timeout, Transport: transport}
+	return c, transport.CloseIdleConnections
 }
 
 // ErrNotReady means that an API server has itself answered that it is not ready.
@@ -167,6 +186,12 @@ func listByName[T any](ctx context.Context, c Client, path, selector string, nam
 
 // list calls visit for each object until it returns false.
 func list[T any](ctx context.Context, c Client, path, selector string, visit func(T) bool) error {
+	_, err := listAt(ctx, c, path, selector, visit)
+	return err
+}
+
+// listAt is list, and returns the version from which a watch would go on.
+func listAt[T any](ctx context.Context, c Client, path, selector string, visit func(T) bool) (string, error) {
 	query := map[string]string{"limit": pageSize, "labelSelector": selector}
 	for {
 		var page struct {
@@ -174,15 +199,15 @@ func list[T any](ctx context.Context, c Client, path, selector string, visit fun
 			Items    []T
 		}
 		if err := c.call(ctx, http.MethodGet, path, query, nil, &page); err != nil {
-			return fmt.Errorf("listing %s: %w", path, err)
+			return "", fmt.Errorf("listing %s: %w", path, err)
 		}
 		for _, item := range page.Items {
 			if !visit(item) {
-				return nil
+				return page.Metadata.ResourceVersion, nil
 			}
 		}
 		if page.Metadata.Continue == "" {
-			return nil
+			return page.Metadata.ResourceVersion, nil
 		}
 		query["continue"] = page.Metadata.Continue
 	}

@@ -3,8 +3,8 @@ package kube
 import (
 	"cmp"
 	"net"
-	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -22,7 +22,9 @@ type node struct {
 		Name                string
 		UID                 types.UID
 		Labels, Annotations map[string]string
+		DeletionTimestamp   *metav1.Time
 	}
+	Spec   struct{ Taints []taint }
 	Status struct {
 		Conditions []condition
 		Addresses  []struct{ Type, Address string }
@@ -30,14 +32,32 @@ type node struct {
 	}
 }
 
-type condition struct{ Type, Status string }
+type condition struct {
+	Type, Status       string
+	LastTransitionTime metav1.Time
+}
+
+type taint struct{ Key string }
 
 func (n node) name() string { return n.Metadata.Name }
 
 func (n node) exists() bool { return n.Metadata.UID != "" }
 
-func (n node) ready() bool {
-	return slices.Contains(n.Status.Conditions, condition{Type: "Ready", Status: "True"})
+func (n node) ready() bool { return n.readyCondition().Status == "True" }
+
+// readyCondition is zero if the Node has none.
+func (n node) readyCondition() condition {
+	for _, c := range n.Status.Conditions {
+		if c.Type == "Ready" {
+			return c
+		}
+	}
+	return condition{}
+}
+
+func (n node) isServer() bool {
+	_, runsEtcd := n.Metadata.Labels[etcdLabel]
+	return runsEtcd || n.runsAPIServer()
 }
 
 func (n node) runsAPIServer() bool {

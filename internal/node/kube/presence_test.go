@@ -59,7 +59,7 @@ func (c controllers) describe(t *testing.T) string {
 		self.Members = append(self.Members, Member{Name: name, API: server.URL + api, Removal: "leave"})
 	}
 	client := Client{URL: server.URL, http: server.Client()}
-	servers, err := client.ReadServers(t.Context(), self, time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC))
+	servers, err := client.ReadServers(t.Context(), self, Nodes{}, time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -94,19 +94,3 @@ func (c Client) PublishAgent(ctx context.Context, name string, report rollout.Re
 	}
 	return nil
 }
-
-// OutdatedAgent names a Ready agent that has published none of trusts, or returns "".
-func (c Client) OutdatedAgent(ctx context.Context, trusts ...string) (string, error) {
-	var outdated string
-	err := list(ctx, c, nodesPath, "!"+controlPlaneLabel+",!"+etcdLabel, func(agent node) bool {
-		// A newer format counts as no report, so that no agent can stop the servers with one.
-		report, _ := decodeReport(agent.Metadata.Annotations)
-		upToDate := report != nil && slices.Contains(trusts, report.Trust)
-		ignored := agent.Metadata.Annotations[ignoreAnnotation] == "true"
-		if agent.ready() && !ignored && !upToDate {
-			outdated = agent.name()
-		}
-		return outdated == ""
-	})
-	return outdated, err
-}

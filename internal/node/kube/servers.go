@@ -64,8 +64,8 @@ type Servers struct {
 
 // ReadServers finds the servers, whether or not they run k3spki, and asks each
 // whether it is ready: a Node's condition lags by most of a minute.
-func (c Client) ReadServers(ctx context.Context, self Self, now time.Time) (Servers, error) {
-	known, err := c.knownServers(ctx, self)
+func (c Client) ReadServers(ctx context.Context, self Self, nodes Nodes, now time.Time) (Servers, error) {
+	known, err := c.knownServers(ctx, self, nodes)
 	if err != nil {
 		return Servers{}, err
 	}
@@ -138,16 +138,10 @@ type server struct {
 }
 
 // knownServers returns, by name, every server that has a Node or has reported.
-func (c Client) knownServers(ctx context.Context, self Self) (map[string]server, error) {
-	nodes := map[string]node{}
+func (c Client) knownServers(ctx context.Context, self Self, all Nodes) (map[string]server, error) {
+	var nodes map[string]node
 	if self.Nodes {
-		for _, label := range []string{controlPlaneLabel, etcdLabel} {
-			labelled, err := listByName(ctx, c, nodesPath, label, node.name)
-			if err != nil {
-				return nil, err
-			}
-			maps.Copy(nodes, labelled)
-		}
+		nodes = all.servers
 	}
 	leases, err := listByName(ctx, c, leasesPath, serverLabel, func(l lease) string { return l.Spec.Holder })
 	if err != nil {

@@ -42,7 +42,12 @@ func TestServersWithoutANode(t *testing.T) {
 				w.WriteHeader(http.StatusNotFound)
 			}
 		}))
-		servers, err := Client{server.URL, server.Client()}.ReadServers(t.Context(), Self{Name: "a", Port: "6443", Nodes: true}, now)
+		client := Client{server.URL, server.Client()}
+		nodes, err := new(NodeCache).Read(t.Context(), client, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		servers, err := client.ReadServers(t.Context(), Self{Name: "a", Port: "6443", Nodes: true}, nodes, now)
 		server.Close()
 		var got strings.Builder
 		for _, peer := range servers.Peers {

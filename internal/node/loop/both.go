@@ -24,15 +24,23 @@ func (b Both) Observe(ctx context.Context) (Observation, error) {
 	merged := merge(first.Report, second.Report)
 	merged.State = verdict.String()
 	return Observation{
-		Report:     merged,
-		Verdict:    verdict,
-		PollSoon:   first.PollSoon || second.PollSoon,
-		Restarts:   first.Restarts || second.Restarts,
-		Wait:       first.Wait,
-		Reportings: slices.Concat(first.Reportings, second.Reportings),
+		Report:        merged,
+		Verdict:       verdict,
+		PollSoon:      first.PollSoon || second.PollSoon,
+		OnlyOthersLag: first.OnlyOthersLag && second.Verdict == rollout.Settled,
+		AwaitsTurn:    first.AwaitsTurn,
+		Restarts:      first.Restarts || second.Restarts,
+		Wait:          first.Wait,
+		Reportings:    slices.Concat(first.Reportings, second.Reportings),
 		// The second goes first, as the first may need its files to start.
 		Apply: func(ctx context.Context) error { return errors.Join(second.Apply(ctx), first.Apply(ctx)) },
 	}, nil
+}
+
+// Close ends what the nodes do in the background.
+func (b Both) Close() {
+	Close(b[0])
+	Close(b[1])
 }
 
 // merge adds the report of a machine's other role to that of its first.

@@ -26,12 +26,23 @@ type Node interface {
 	Observe(context.Context) (Observation, error)
 }
 
+// Close ends what a node does in the background, if anything. node may be nil.
+func Close(node Node) {
+	if closer, ok := node.(interface{ Close() }); ok {
+		closer.Close()
+	}
+}
+
 // Observation is how a node stands, and its next step.
 type Observation struct {
 	Report  report.Node
 	Verdict rollout.Verdict
 	// PollSoon is set if other nodes wait on this one's next step.
 	PollSoon bool
+	// OnlyOthersLag is set if the node itself is settled, and Verdict is Waiting for the rest of its cluster.
+	OnlyOthersLag bool
+	// AwaitsTurn is set on an agent that waits to be admitted to a wave.
+	AwaitsTurn bool
 	// Restarts is set if Apply restarts the service.
 	Restarts bool
 	// Apply takes the step. It is called whatever the verdict.
@@ -59,12 +70,16 @@ type Loop struct {
 // busyPoll is the longest time between observations while something is under way.
 const busyPoll = 2 * time.Second
 
+// turnWait is the least time that Run gives a server to admit an agent. A turn that
+// came after Run had ended would pass unused.
+const turnWait = 2 * time.Minute
+
 // maxFailures is the number of failed steps in a row after which Run gives up.
 const maxFailures = 3
 
 // takeSteps is [Loop.Run] without the report.
 func (l *Loop) takeSteps(ctx context.Context, timeout time.Duration) (Observation, error) {
-	deadline := time.Now().Add(timeout)
+	began := time.Now()
 	var lastFailure error
 	failures := 0
 	for {
@@ -78,10 +93,14 @@ func (l *Loop) takeSteps(ctx context.Context, timeout time.Duration) (Observatio
 			}
 		} else {
 			failures = 0
-			if observation.Verdict == rollout.Settled {
+			if observation.Verdict == rollout.Settled || observation.OnlyOthersLag {
 				return observation, nil
 			}
-			waitedEnough := observation.Verdict == rollout.Waiting && !time.Now().Before(deadline)
+			wait := timeout
+			if observation.AwaitsTurn {
+				wait = max(timeout, turnWait)
+			}
+			waitedEnough := observation.Verdict == rollout.Waiting && time.Since(began) >= wait
 			if waitedEnough || observation.Verdict == rollout.Attention {
 				return observation, lastFailure
 			}

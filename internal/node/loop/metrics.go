@@ -16,13 +16,17 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	expiryDesc   = describe("certificate_expiry_timestamp_seconds", "When a leaf or a CA expires.", "path", "kind")
-	renewalDesc  = describe("certificate_renewal_timestamp_seconds", "When a leaf falls due.", "path")
-	lagDesc      = describe("generation_lag", "Generations by which this node is behind the store.", "item")
-	stateDesc    = describe("state", "1 for the state that the node is in.", "state")
-	observedDesc = describe("last_look_timestamp_seconds", "When the node was last observed.")
-	failuresDesc = describe("failures_total", "Steps that failed.")
-	restartsDesc = describe("restarts_total", "Restarts of the service that were attempted.")
+	expiryDesc      = describe("certificate_expiry_timestamp_seconds", "When a leaf or a CA expires.", "path", "kind")
+	renewalDesc     = describe("certificate_renewal_timestamp_seconds", "When a leaf falls due.", "path")
+	lagDesc         = describe("generation_lag", "Generations by which this node is behind the store.", "item")
+	stateDesc       = describe("state", "1 for the state that the node is in.", "state")
+	observedDesc    = describe("last_look_timestamp_seconds", "When the node was last observed.")
+	agentsDesc      = describe("agents", "Agents in each state, as this server sees them.", "state")
+	stuckDesc       = describe("agents_stuck", "Agents that have stopped the rollout by not coming back.")
+	unboundedDesc   = describe("agents_unbounded", "Agents whose release does not wait for waves.")
+	agentExpiryDesc = describe("agents_certificate_expiry_timestamp_seconds", "When the first leaf that an agent publishes expires.")
+	failuresDesc    = describe("failures_total", "Steps that failed.")
+	restartsDesc    = describe("restarts_total", "Restarts of the service that were attempted.")
 )
 
 // Metrics shows the last observation to Prometheus. A nil Metrics records nothing.
@@ -98,6 +102,19 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, item := range m.observation.Report.Identity {
 		gauge(lagDesc, int64(item.Lag), item.Name)
+	}
+	agents := m.observation.Report.Agents
+	if agents == nil {
+		return
+	}
+	gauge(agentsDesc, int64(agents.Current), "current")
+	gauge(agentsDesc, int64(agents.Behind), "behind")
+	gauge(agentsDesc, int64(agents.Down), "down")
+	gauge(agentsDesc, int64(agents.Ignored), "ignored")
+	gauge(stuckDesc, int64(agents.Stuck))
+	gauge(unboundedDesc, int64(agents.Unbounded))
+	if !agents.LeafExpiry.IsZero() {
+		gauge(agentExpiryDesc, agents.LeafExpiry.Unix())
 	}
 }
 

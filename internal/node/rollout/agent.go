@@ -147,9 +147,18 @@ func (a agentNode) configureToken() Decision {
 	// alone needs a restart only if the agent is stuck.
 	newPassword := tokens.AgentToken != a.Configured.AgentToken
 	if newPassword || a.Health != Ready {
+		a.Memory.OutdatedToken = a.runningToken()
 		a.Memory.Outdated = new(a.StartID)
 	}
 	return Decision{Verdict: Act, Reason: "configure the token that the servers accept", Configure: &tokens}
+}
+
+// runningToken is the generation that the process read at its start, or 0.
+func (a agentNode) runningToken() int {
+	if a.Memory.Outdated != nil {
+		return a.Memory.OutdatedToken
+	}
+	return max(0, a.Configured.AgentToken)
 }
 
 // followRetries is how often an agent restarts again for the same CAs. A server
@@ -172,7 +181,7 @@ func (a agentNode) ownReport() *Report {
 		return nil
 	}
 	return &Report{
-		Running: State{AgentToken: max(0, a.Configured.AgentToken)},
+		Running: State{AgentToken: a.runningToken()},
 		Trust:   a.publishedTrust(a.Trust),
 	}
 }

@@ -16,6 +16,7 @@ type Effects interface {
 	// Recall reads the memory again, which a starting service may have changed.
 	Recall() (Memory, error)
 	Publish(context.Context, Report) error
+	PublishTurn(context.Context, Turn) error
 	// SwapLock replaces the lock that the View held, or fails with ErrRace.
 	SwapLock(context.Context, Lock) error
 	// Configure writes the token files. Only a view with Rounds or Agent leads to it.
@@ -43,6 +44,11 @@ func (d Decision) Apply(ctx context.Context, on Effects) error {
 	}
 	if d.Report != nil {
 		if err := d.publish(ctx, on); err != nil {
+			return err
+		}
+	}
+	if d.Turn != nil {
+		if err := d.publishTurn(ctx, on); err != nil {
 			return err
 		}
 	}
@@ -79,6 +85,16 @@ func (d Decision) publish(ctx context.Context, on Effects) error {
 		return nil
 	}
 	return err
+}
+
+// publishTurn fails only where servers act on the Turn. They would give the seat of an
+// agent that restarted unannounced to another.
+func (d Decision) publishTurn(ctx context.Context, on Effects) error {
+	err := on.PublishTurn(ctx, *d.Turn)
+	if d.admitted || d.AwaitsTurn {
+		return err
+	}
+	return nil
 }
 
 // submit makes the call and remembers its result. An interrupted call has none.

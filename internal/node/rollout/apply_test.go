@@ -41,6 +41,8 @@ func (r *recorder) Submit(context.Context, Round) error   { return r.call("submi
 func (r *recorder) PrepareRestart([]string) error         { return r.call("prepare") }
 func (r *recorder) Restart(context.Context) error         { return r.call("restart") }
 
+func (r *recorder) PublishTurn(context.Context, Turn) error { return r.call("turn") }
+
 func (r *recorder) Remember(memory Memory) error {
 	r.memories = append(r.memories, memory)
 	return r.call("remember")

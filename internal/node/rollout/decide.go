@@ -32,7 +32,7 @@ func newDecider(v View) *decider {
 func Decide(v View) Decision {
 	d := newDecider(v)
 	d.updateMemory()
-	decision := d.startAgain(d.nextStep())
+	decision := d.takeTurn(d.startAgain(d.nextStep()))
 
 	restarting := d.Memory.Attempt != nil
 	wasRestarting := v.Memory.Attempt != nil
@@ -48,6 +48,7 @@ func (d *decider) updateMemory() {
 	d.forgetReplacedLeaves()
 	if d.Memory.Outdated != nil && *d.Memory.Outdated != d.StartID {
 		d.Memory.Outdated = nil
+		d.Memory.OutdatedToken = 0
 	}
 	if d.Files != nil {
 		d.asFilesNode().noteLoaded()
@@ -139,6 +140,8 @@ func (d *decider) reportOfRole() *Report {
 	switch {
 	case d.Health != Ready:
 		return nil
+	case d.IsAgent && d.Files != nil:
+		return d.asFilesNode().agentReport()
 	case d.IsAgent:
 		return d.asAgentNode().ownReport()
 	case d.Cluster == nil:

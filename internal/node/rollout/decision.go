@@ -35,6 +35,8 @@ type Decision struct {
 	Warning string
 	// Refresh asks for the store to be read again.
 	Refresh bool
+	// AwaitsTurn is set on an agent that waits to be admitted to a wave.
+	AwaitsTurn bool
 
 	// The rest are the effects, in their order. A nil one is left out.
 
@@ -42,7 +44,9 @@ type Decision struct {
 	RestoreFiles bool
 	Memory       Memory
 	// Report is nil if there is nowhere to publish it, or nothing to say.
-	Report    *Report
+	Report *Report
+	// Turn is set on a Ready agent.
+	Turn      *Turn
 	Lock      *Lock
 	Configure *TokenFiles
 	Replace   *Replacement
@@ -51,6 +55,8 @@ type Decision struct {
 	Restart *Attempt
 
 	now time.Time
+	// admitted is set if Restart takes a seat in a wave.
+	admitted bool
 }
 
 func settled() Decision { return Decision{Verdict: Settled} }

@@ -11,7 +11,8 @@
 //
 // All three share the rules for renewal (renew.go), for restarts (restart.go,
 // attempt.go), for taking turns (lease.go) and for meeting a newer release
-// (upgrade.go).
+// (upgrade.go). Servers count agents (census.go), and admit them to restart in
+// waves (wave*.go).
 //
 // With a datastore, a rotation is a series of rounds. Each round has three
 // phases, and ends on every server before the next begins:

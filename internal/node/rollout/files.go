@@ -15,6 +15,8 @@ type Files struct {
 	Serials
 
 	Disk Digests
+	// Trust is a digest of the stored cluster CA.
+	Trust string
 	// Tokens is set if the manifests are not those of the stored tokens.
 	Tokens bool
 	// CAs is the digest of the renewed CAs, or empty if the node has them.
@@ -123,3 +125,13 @@ func (f filesNode) agentStep() Decision {
 	}
 	return settled()
 }
+
+// agentReport has a Trust only while the agent runs the stored CA.
+func (f filesNode) agentReport() *Report {
+	if !f.runsStoredCAs() || f.Refusal != "" || f.OtherCluster != "" {
+		return &Report{}
+	}
+	return &Report{Trust: f.Trust}
+}
+
+func (f filesNode) runsStoredCAs() bool { return f.CAs == "" && !f.hasUnreadFiles() }

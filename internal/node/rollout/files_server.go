@@ -178,6 +178,9 @@ func (f filesNode) serverWithout(property func(Report) bool) string {
 // ownReport is what a Ready server publishes.
 func (f filesNode) ownReport() *Report {
 	report := Report{Serials: f.Serials, Holds: f.Memory.Loaded.Digests, Problem: f.OtherCluster}
+	if !f.runsStoredCAs() {
+		report.Unserved = "it has yet to restart with its new files"
+	}
 	if !f.Tokens {
 		report.Running = f.storedTokens()
 	}

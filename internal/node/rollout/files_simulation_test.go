@@ -97,6 +97,8 @@ func (s *diskServer) Publish(_ context.Context, r Report) error {
 	return s.effect(func() { s.report = &r })
 }
 
+func (*diskServer) PublishTurn(context.Context, Turn) error { panic("only agents ask for turns") }
+
 func (s *diskServer) SwapLock(_ context.Context, next Lock) error {
 	if s.seen != s.version {
 		return ErrRace

@@ -114,12 +114,16 @@ func TestAnAgentReplacesItsCAOnItsOwn(t *testing.T) {
 		v := quietFilesServer()
 		v.IsAgent = true
 		v.Cluster = nil
+		v.Files.Trust = "stored"
 		return v
 	}
+	publishes := func(trust string) func(Decision) bool {
+		return func(d Decision) bool { return d.Report.Trust == trust }
+	}
 	checkRules(t, worker, map[string]rule{
-		"it is idle, and publishes nothing": {want: "settled", and: func(d Decision) bool { return d.Report == nil }},
+		"it is idle, and says what it runs": {want: "settled", and: publishes("stored")},
 		"the CA is written at any time":     {given: []edit{expiredCAs, closed}, want: "act, CAs", says: "give the kubelet"},
-		"a restart reads it":                {given: []edit{unreadFiles}, want: "act, restart load"},
+		"a restart reads it":                {given: []edit{unreadFiles}, want: "act, restart load", and: publishes("")},
 		"in the window":                     {given: []edit{unreadFiles, closed}, want: "waiting", says: "window opens"},
 		"another cluster's is left alone":   {given: []edit{renewedCAs, filesElsewhere}, want: "attention", says: "another cluster"},
 		"a refusal is passed on":            {given: []edit{filesRefused}, want: "attention", says: "stop k0s"},

@@ -33,6 +33,11 @@ type Memory struct {
 	DownSince time.Time `json:"down_since,omitzero"`
 	// Outdated is the StartID of an agent whose token was changed while it ran.
 	Outdated *string `json:"outdated,omitempty"`
+	// OutdatedToken is the generation that it goes on running.
+	OutdatedToken int `json:"outdated_token,omitempty"`
+	// Request is an agent's open request for a turn, and LastTicket that of its last turn.
+	Request    Request `json:"request,omitzero"`
+	LastTicket string  `json:"last_ticket,omitempty"`
 	// Loaded is kept only where the view has Files.
 	Loaded *Loaded `json:"loaded,omitempty"`
 }

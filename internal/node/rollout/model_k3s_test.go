@@ -68,6 +68,7 @@ type node struct {
 
 	memory rollout.Memory
 	report *rollout.Report
+	turn   *rollout.Turn
 	// seen is the index of the newest state of the store that it has read.
 	seen    int
 	syncing bool

@@ -233,6 +233,10 @@ func (e *effects) Publish(_ context.Context, r rollout.Report) error {
 	return e.api(func() error { e.node.report = &r; return nil })
 }
 
+func (e *effects) PublishTurn(_ context.Context, turn rollout.Turn) error {
+	return e.api(func() error { e.node.turn = &turn; return nil })
+}
+
 func (e *effects) SwapLock(_ context.Context, lock rollout.Lock) error {
 	return e.api(func() error {
 		if e.version != e.world.version {

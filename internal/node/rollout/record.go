@@ -139,6 +139,8 @@ type Report struct {
 	Moved string `json:"moved,omitempty"`
 	// Problem says what keeps the server from being prepared.
 	Problem string `json:"problem,omitempty"`
+	// Unserved says how a server is known to serve something else than it should.
+	Unserved string `json:"unserved,omitempty"`
 	// Follower marks a server without an etcd member, which restarts last. It
 	// can only start if a peer accepts its token. See shouldBootstrapLoad in
 	// k3s-io/k3s, pkg/cluster/bootstrap.go.

@@ -74,7 +74,7 @@ type Datastore struct {
 }
 
 // WatchesAgents reports whether the decision can depend on
-// [Cluster.OutdatedAgent], which is costly to find in a large cluster.
+// [Cluster.OutdatedAgent].
 func (v View) WatchesAgents(record Record) bool {
 	hasStore := v.Rounds != nil && v.Rounds.Desired != nil
 	if !hasStore || v.Health != Ready {

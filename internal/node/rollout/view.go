@@ -24,6 +24,9 @@ type View struct {
 
 	// Cluster is nil on an agent, and if no API server answers.
 	Cluster *Cluster
+	// Admission is nil on a server, and on an agent that cannot ask or has no reason to.
+	// See [View.NeedsAdmission].
+	Admission *Admission
 	// NeedsUpgrade says which Lease has a newer format than this program knows, if any.
 	NeedsUpgrade string
 
@@ -41,6 +44,8 @@ type Policy struct {
 	Pause time.Duration
 	// Grace is how long old trust is kept after every node runs the new CAs and keys.
 	Grace time.Duration
+	// MaxUnavailable is how many agents a server admits to one wave.
+	MaxUnavailable Limit
 	// NextWindow is when the maintenance window opens, or zero while it is open.
 	NextWindow time.Time
 }

@@ -51,9 +51,8 @@ func (s *step) Publish(ctx context.Context, published rollout.Report) error {
 	if !s.facts.IsAgent {
 		return s.api.PublishServer(ctx, s.servers, published, s.Now())
 	}
-	hasAPI := s.facts.Address != ""
 	upToDate := published == s.published && s.Now().Sub(s.publishedAt) < republish
-	if !hasAPI || upToDate {
+	if !s.hasAPI() || upToDate {
 		return nil
 	}
 	if err := s.api.PublishAgent(ctx, s.facts.Name, published); err != nil {

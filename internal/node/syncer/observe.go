@@ -14,7 +14,6 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
@@ -34,6 +33,9 @@ type step struct {
 	api     kube.Client
 	lock    kube.Lock
 	servers kube.Servers
+	wave    kube.Wave
+	fleet   rollout.Fleet
+	census  rollout.Census
 	// problems are what the operator must see to, although they stop no step.
 	problems []error
 }
@@ -72,7 +74,8 @@ func (s *step) observe(ctx context.Context) error {
 		s.markUnready("it is starting")
 		s.view.StaleListener = false
 	}
-	s.observeAgents(ctx)
+	s.observeAgents()
+	s.observeAdmission(ctx)
 	return nil
 }
 
@@ -96,11 +99,13 @@ func (s *step) markUnready(reason string) {
 // observeService judges the service's health and, on a server, reads the cluster.
 func (s *step) observeService(ctx context.Context) {
 	s.view.Health = rollout.Ready
+	var credentialsErr error
+	if len(s.facts.APIs) > 0 {
+		s.api, credentialsErr = kube.New(s.Host, s.facts.APIs[0], s.facts.Access)
+	}
 	if s.facts.Address == "" {
 		return
 	}
-	var credentialsErr error
-	s.api, credentialsErr = kube.New(s.Host, s.facts.APIs[0], s.facts.Access)
 	switch {
 	case !Listening(ctx, s.facts.Address):
 		s.view.Health = rollout.Down
@@ -141,9 +146,14 @@ func (s *step) observeCluster(ctx context.Context) error {
 		if s.facts.ListMembers != nil {
 			self.Members = s.facts.ListMembers(ctx, url)
 		}
-		if s.servers, err = api.ReadServers(ctx, self, s.view.Now); err != nil {
+		var nodes kube.Nodes
+		if nodes, err = s.readNodes(ctx, api); err != nil {
 			continue
 		}
+		if s.servers, err = api.ReadServers(ctx, self, nodes, s.view.Now); err != nil {
+			continue
+		}
+		s.fleet.Agents = nodes.Agents
 		s.api = api
 		s.view.Cluster = &rollout.Cluster{Lock: s.lock.Lock, Peers: s.servers.Peers}
 		if newer := cmp.Or(s.lock.Newer, s.servers.Newer); newer != nil {
@@ -216,20 +226,4 @@ func (s *step) observeDistribution(ctx context.Context) error {
 		s.markUnready(s.findings.UnhealthyReason)
 	}
 	return nil
-}
-
-// observeAgents looks for an agent that still has old CAs, if the decision can depend on that.
-func (s *step) observeAgents(ctx context.Context) {
-	if s.view.Cluster == nil || !s.view.WatchesAgents(s.lock.Record) {
-		return
-	}
-	// After the restore of a snapshot, an agent may have the store's CAs before the servers do.
-	storedTrust := steps.Set{Bundles: s.stored.Trust.Bundles}.Trust()
-	outdated, err := s.api.OutdatedAgent(ctx, s.view.Rounds.Trust, storedTrust)
-	if err != nil {
-		s.view.Cluster = nil
-		s.problems = append(s.problems, err)
-		return
-	}
-	s.view.Cluster.OutdatedAgent = outdated
 }

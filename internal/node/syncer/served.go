@@ -174,6 +174,16 @@ func (s *step) judgeServed(status *report.Node, verdict rollout.Verdict) rollout
 	return judgement.Verdict
 }
 
+// publishUnserved adds to a server's report what keeps its service from being settled,
+// so that no peer calls the cluster settled meanwhile.
+func (s *step) publishUnserved(published *rollout.Report) {
+	if published == nil || s.facts.IsAgent || published.Unserved != "" {
+		return
+	}
+	node := served.Node{Verdict: rollout.Settled, Findings: s.shown.findings, UserManaged: s.UserManaged, Uptime: s.uptime()}
+	published.Unserved = node.Judge().Reason
+}
+
 func (s *step) describeServedKeys(item *report.Item) {
 	asked := s.shown.keys.Signer != "" || len(s.shown.keyFindings) > 0
 	knownToDiffer := item.Served != "" && item.Served != item.Disk

@@ -5,6 +5,7 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
@@ -25,6 +26,10 @@ type Settings struct {
 	Window    window.Window
 	// Pause and Grace are as in rollout.Policy.
 	Pause, Grace time.Duration
+	// MaxUnavailable is as in rollout.Policy.
+	MaxUnavailable rollout.Limit
+	// Watching is set if the node will be observed for as long as the program runs.
+	Watching bool
 	// UserManaged has the keys and certificates that the user has replaced on purpose.
 	UserManaged []served.Part
 	// Advisory is set if nothing will be applied, so that no way to restart is needed.
@@ -34,7 +39,7 @@ type Settings struct {
 
 // Policy returns the settings as a decision at now takes them.
 func (s Settings) Policy(now time.Time) rollout.Policy {
-	return rollout.Policy{Timeout: s.Restarter.Timeout, Pause: s.Pause, Grace: s.Grace, NextWindow: s.Window.Next(now)}
+	return rollout.Policy{Timeout: s.Restarter.Timeout, Pause: s.Pause, Grace: s.Grace, MaxUnavailable: s.MaxUnavailable, NextWindow: s.Window.Next(now)}
 }
 
 // Syncer implements loop.Node.
@@ -52,6 +57,10 @@ type Syncer struct {
 	// An agent remembers what it published, so as not to write to its Node at every step.
 	published   rollout.Report
 	publishedAt time.Time
+	turn        rollout.Turn
+	turnAt      time.Time
+
+	agents fleetMemory
 
 	lastKeys keysAnswer
 }
@@ -72,15 +81,25 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 			status.Warnings = append(status.Warnings, warning)
 		}
 	}
-	verdict = current.judgeServed(&status, verdict)
+	own := current.judgeServed(&status, verdict)
+	verdict = current.judgeOthers(&status, own)
+	current.publishUnserved(decision.Report)
 	return loop.Observation{
-		Report:   status,
-		Verdict:  verdict,
-		Restarts: decision.Restart != nil,
-		PollSoon: current.othersWait(),
-		Apply:    func(ctx context.Context) error { return decision.Apply(ctx, current) },
-		Wait:     s.Source.Waiter(current.informant()),
+		Report:        status,
+		Verdict:       verdict,
+		Restarts:      decision.Restart != nil,
+		PollSoon:      current.othersWait() || current.waveIsMoving(),
+		OnlyOthersLag: own == rollout.Settled && verdict == rollout.Waiting,
+		AwaitsTurn:    decision.AwaitsTurn,
+		Apply:         func(ctx context.Context) error { return current.apply(ctx, decision) },
+		Wait:          s.Source.Waiter(current.informant()),
 	}, nil
+}
+
+// apply admits agents first, because a restart may take minutes.
+func (s *step) apply(ctx context.Context, decision rollout.Decision) error {
+	admitErr := s.admit(ctx)
+	return errors.Join(decision.Apply(ctx, s), admitErr)
 }
 
 // othersWait reports whether other servers may be waiting for this one's next step.

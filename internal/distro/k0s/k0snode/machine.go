@@ -3,9 +3,12 @@ package k0snode
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"net"
 	"net/url"
+	"strings"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
@@ -44,6 +47,7 @@ func Open(h host.Host, setup k0s.Setup, hostname string) (Machine, error) {
 		// A kubelet renews its own certificates, so only a renewed CA is worth a restart.
 		m.facts.StartMark = k0s.KubeletMark
 		m.facts.EmbeddedCAs = m.kubeletCA()
+		m.useKubeletsAPI()
 		return m, nil
 	}
 
@@ -79,6 +83,28 @@ func (m Machine) kubeletCA() []leaves.Authority {
 		return nil
 	}
 	return []leaves.Authority{{Path: m.layout.KubeletConfig(), Bundle: bundle}}
+}
+
+// useKubeletsAPI has a worker reach the API as its kubelet does, once that has joined.
+func (m *Machine) useKubeletsAPI() {
+	kubeconfig, _ := m.host.Read(m.layout.KubeletConfig())
+	pair, _ := m.host.Read(m.kubelet.ClientFile())
+	server := distro.KubeconfigServer(kubeconfig)
+	block, _ := pem.Decode([]byte(pair))
+	if server == "" || block == nil {
+		return
+	}
+	cert, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return
+	}
+	name, isKubelet := strings.CutPrefix(cert.Subject.CommonName, "system:node:")
+	if !isKubelet {
+		return
+	}
+	m.facts.Name = name
+	m.facts.APIs = []string{server}
+	m.facts.Access = kube.Access{Bundle: k0s.KubeconfigCA(kubeconfig), Certificate: m.kubelet.ClientFile(), Key: m.kubelet.ClientFile()}
 }
 
 // apiServer returns the URL at which a controller reaches its own API server.

@@ -7,6 +7,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
@@ -29,6 +30,7 @@ func (m Machine) Observe(_ context.Context, known syncer.Known) (syncer.Findings
 	files := &rollout.Files{
 		Serials:      rollout.Serials{CA: stored.Trust.Serial},
 		Disk:         rollout.Digests{CAs: cas.diskDigest},
+		Trust:        steps.Digest(stored.Trust.Bundle()),
 		CAs:          cas.nextDigest,
 		Expired:      cas.expired,
 		Servers:      known.Servers.Present,
