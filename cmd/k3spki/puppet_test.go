@@ -123,8 +123,13 @@ func (s *site) startPuppet(root, dir, config string) *puppet {
 	p.listener = p.issue("server-ca", 300)
 	p.StartTLS()
 	s.t.Cleanup(p.Close)
-	s.t.Cleanup(p.CloseClientConnections)
 	return p
+}
+
+// Close does not wait for watches to end.
+func (p *puppet) Close() {
+	_ = p.Config.Close()
+	p.Server.Close()
 }
 
 // boot is what a start makes of the shared files, but for the listener's certificate.

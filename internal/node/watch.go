@@ -86,6 +86,8 @@ type reopening struct {
 	last state.Profile
 }
 
+func (r *reopening) Close() { loop.Close(r.node) }
+
 func (r *reopening) Observe(ctx context.Context) (loop.Observation, error) {
 	profile, err := r.profile()
 	if stalled, ok := stall(err); ok {

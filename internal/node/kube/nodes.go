@@ -31,7 +31,8 @@ type Nodes struct {
 // which say that a Node has changed but not how. A changed Node is then read in full
 // if it may matter, and otherwise as a small allowance permits.
 type NodeCache struct {
-	// Watch is set if the cache will be read again and again. Otherwise each Read lists.
+	// Watch is set if the cache is certain to be read again. Otherwise the watches
+	// begin only with the second Read.
 	Watch bool
 
 	mu      sync.Mutex
@@ -78,6 +79,7 @@ const parallelReads = 4
 // Read brings the cache up to date through c. expects says of which agents any change matters.
 func (n *NodeCache) Read(ctx context.Context, c Client, expects func(rollout.AgentNode) bool) (Nodes, error) {
 	if !n.Watch {
+		n.Watch = true
 		err := n.list(ctx, c)
 		return n.snapshot(), err
 	}

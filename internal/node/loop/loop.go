@@ -114,6 +114,7 @@ func (l *Loop) takeSteps(ctx context.Context, timeout time.Duration) (Observatio
 
 // Watch takes steps until ctx ends. It outlasts every failure, with a pause that doubles.
 func (l *Loop) Watch(ctx context.Context) {
+	defer Close(l.Node)
 	failures := 0
 	for ctx.Err() == nil {
 		observation, pause, err := l.step(ctx)

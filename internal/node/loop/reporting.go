@@ -24,6 +24,7 @@ const maxDeliveries = 3
 // report if that is due. It waits for the steps of others until timeout. It returns
 // the last observation, and the last failure unless the node is settled after all.
 func (l *Loop) Run(ctx context.Context, timeout time.Duration) (Observation, error) {
+	defer Close(l.Node)
 	observation, err := l.takeSteps(ctx, timeout)
 	l.deliver(ctx, observation)
 	return observation, err

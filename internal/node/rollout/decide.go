@@ -39,6 +39,7 @@ func Decide(v View) Decision {
 	decision.RestoreFiles = !restarting && (wasRestarting || d.Health == Ready)
 	decision.Memory = d.Memory
 	decision.Report = d.report()
+	decision.Excuse = d.excuse()
 	decision.now = v.Now
 	return decision
 }
@@ -46,6 +47,7 @@ func Decide(v View) Decision {
 // updateMemory notes what the view alone proves, before anything is decided.
 func (d *decider) updateMemory() {
 	d.forgetReplacedLeaves()
+	d.noteOutage()
 	if d.Memory.Outdated != nil && *d.Memory.Outdated != d.StartID {
 		d.Memory.Outdated = nil
 		d.Memory.OutdatedToken = 0

@@ -37,6 +37,8 @@ type Decision struct {
 	Refresh bool
 	// AwaitsTurn is set on an agent that waits to be admitted to a wave.
 	AwaitsTurn bool
+	// Excuse is set while another server's restart would explain a call for attention.
+	Excuse string
 
 	// The rest are the effects, in their order. A nil one is left out.
 

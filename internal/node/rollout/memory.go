@@ -31,6 +31,10 @@ type Memory struct {
 	NotRenewed []string `json:"stubborn,omitempty"`
 	// DownSince is when the service was first seen not to be Ready.
 	DownSince time.Time `json:"down_since,omitzero"`
+	// OnlyPeer names the other server of a cluster that has two, and CutOffSince is
+	// when no API server answered this one any more.
+	OnlyPeer    string    `json:"only_peer,omitempty"`
+	CutOffSince time.Time `json:"cut_off_since,omitzero"`
 	// Outdated is the StartID of an agent whose token was changed while it ran.
 	Outdated *string `json:"outdated,omitempty"`
 	// OutdatedToken is the generation that it goes on running.

@@ -34,7 +34,9 @@ func (s *step) readNodes(ctx context.Context, api kube.Client) (kube.Nodes, erro
 	if s.wave, err = api.ReadWave(ctx); err != nil {
 		return kube.Nodes{}, err
 	}
-	s.agents.nodes.Watch = s.Watching
+	if s.Watching {
+		s.agents.nodes.Watch = true
+	}
 	return s.agents.nodes.Read(ctx, api, func(agent rollout.AgentNode) bool {
 		_, seated := s.wave.Seats[agent.Name]
 		return seated || s.agents.goal.Expects(agent)

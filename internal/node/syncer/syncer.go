@@ -82,6 +82,7 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		}
 	}
 	own := current.judgeServed(&status, verdict)
+	own = excuse(&status, own, decision.Excuse)
 	verdict = current.judgeOthers(&status, own)
 	current.publishUnserved(decision.Report)
 	return loop.Observation{

@@ -47,3 +47,14 @@ func Conclude(status *report.Node, verdict rollout.Verdict, problems []error) ro
 	status.State = verdict.String()
 	return verdict
 }
+
+// excuse turns a call for attention into a wait, if there is a reason to, and keeps its cause as a warning.
+func excuse(status *report.Node, verdict rollout.Verdict, reason string) rollout.Verdict {
+	if verdict != rollout.Attention || reason == "" {
+		return verdict
+	}
+	status.Warnings = append(status.Warnings, status.Next)
+	status.Next = reason
+	status.State = rollout.Waiting.String()
+	return rollout.Waiting
+}
