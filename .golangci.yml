@@ -201,6 +201,7 @@ linters:
             - github.com/k3spki/terraform-provider-k3spki/internal/distro$
             - github.com/k3spki/terraform-provider-k3spki/internal/distro/specs
             - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
             - github.com/k3spki/terraform-provider-k3spki/internal/store$
             - github.com/k3spki/terraform-provider-k3spki/internal/store/open
           deny:

@@ -44,6 +44,7 @@ func (n Node) Check() error {
 		{Field: "install_args", Err: n.checkInstallArgs()},
 		{Field: "user_data_version", Err: n.checkVersion()},
 		{Field: "store", Err: checkLine(n.Store)},
+		{Field: "vault", Err: n.checkVault()},
 		{Field: "name_prefix", Err: store.CheckName(n.prefix())},
 		{Field: "region", Err: checkPattern(n.Region, regionPattern, aRegion)},
 		{Field: "replica_regions", Err: checkEach(n.ReplicaRegions, regionPattern, aRegion)},

@@ -147,7 +147,7 @@ func commands(t *testing.T, root, userData string) []string {
 }
 
 // standIns returns a directory to serve as all of PATH. Its k3spki writes down its arguments.
-func standIns(f *testing.F) string {
+func standIns(f testing.TB) string {
 	dir := f.TempDir()
 	for _, name := range []string{"sh", "mkdir", "cat", "chmod", "mv", "grep", "sed"} {
 		tool, err := exec.LookPath(name)

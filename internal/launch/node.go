@@ -1,6 +1,6 @@
 // Package launch renders what a node is launched with: its user data and its IAM
-// policy. Both follow from settings alone, so no rotation changes them. It also
-// renders the policies of the roles that run Terraform.
+// or Vault policy. Both follow from settings alone, so no rotation changes them. It
+// also renders the policies of the roles that run Terraform.
 package launch
 
 import (
@@ -45,6 +45,7 @@ type Node struct {
 	UserDataVersion int
 
 	Store      string
+	Vault      Vault
 	NamePrefix string
 	Region     string
 	AccountID  string

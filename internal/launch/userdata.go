@@ -148,7 +148,7 @@ func (n Node) installCommand() string {
 	}
 	add("cluster", n.Cluster, "")
 	add("role", string(n.Role), "")
-	add("store", n.Store, "secretsmanager")
+	add("store", n.storeFlag(), "secretsmanager")
 	add("name-prefix", n.NamePrefix, store.DefaultPrefix)
 	add("region", n.Region, "")
 	add("join", n.JoinURL, "")

@@ -35,7 +35,7 @@ func (n Node) Warnings() []identity.Notice {
 			Detail: fmt.Sprintf("report changes nothing for the role %s. Set it on the k3spki_node of the servers, or of the etcd hosts.", n.Role),
 		})
 	}
-	return notices
+	return append(notices, n.vaultWarnings()...)
 }
 
 func (n Node) electsOnUnsharedStore() bool {

@@ -20,7 +20,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 )
 
-// nodeDataSource renders user data and an IAM policy. It never opens the store.
+// nodeDataSource renders user data and a policy. It never opens the store.
 type nodeDataSource struct{ backend *backend }
 
 type nodeModel struct {
@@ -42,10 +42,12 @@ type nodeModel struct {
 	OtherKMSKeyIDs types.List `tfsdk:"other_kms_key_ids"`
 	ReadReplicas   types.Bool `tfsdk:"read_replicas"`
 
-	UserDataVersion types.Int64 `tfsdk:"user_data_version"`
+	UserDataVersion types.Int64  `tfsdk:"user_data_version"`
+	Vault           types.Object `tfsdk:"vault"`
 
-	UserData  types.String `tfsdk:"user_data"`
-	IAMPolicy types.String `tfsdk:"iam_policy"`
+	UserData    types.String `tfsdk:"user_data"`
+	IAMPolicy   types.String `tfsdk:"iam_policy"`
+	VaultPolicy types.String `tfsdk:"vault_policy"`
 }
 
 func (*nodeDataSource) Metadata(_ context.Context, req datasource.MetadataRequest, resp *datasource.MetadataResponse) {
@@ -65,8 +67,8 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 		}
 	}
 	resp.Schema = schema.Schema{
-		MarkdownDescription: "The user data and the IAM policy for a group of nodes. " +
-			"It reads no store and calls no AWS API, so neither result holds a secret or changes with a rotation. " +
+		MarkdownDescription: "The user data and the IAM or Vault policy for a group of nodes. " +
+			"It reads no store and calls no API, so neither result holds a secret or changes with a rotation. " +
 			"Give `cluster` a plain name. A reference to a resource that is being rotated delays the read until apply, " +
 			"and the launch template then shows a change.",
 		Attributes: map[string]schema.Attribute{
@@ -125,8 +127,10 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				MarkdownDescription: "User data that makes `k3spki install` a condition of every start of the service, starts the service, " +
 					"and enables `k3spki sync --watch`. The image must have `k3spki`. With `user_data_version = 2`, a later script may install the service.",
 			},
-			"iam_policy": schema.StringAttribute{Computed: true, MarkdownDescription: "A policy in JSON that allows this role's calls on this role's secrets, and no others."},
+			"iam_policy":   schema.StringAttribute{Computed: true, MarkdownDescription: "A policy in JSON that allows this role's calls on this role's secrets, and no others. Null on a Vault store."},
+			"vault_policy": schema.StringAttribute{Computed: true, MarkdownDescription: "The same as a Vault policy in HCL. Null on any other store."},
 		},
+		Blocks: map[string]schema.Block{"vault": nodeVaultBlock()},
 	}
 }
 
@@ -157,15 +161,25 @@ func (d *nodeDataSource) render(m *nodeModel, config tfsdk.Config, diags *diag.D
 	if err != nil {
 		return refuseField(err, config)
 	}
-	policy, err := node.Policy()
-	if err != nil {
+	if err := m.setPolicy(node); err != nil {
 		return refuseField(err, config)
 	}
 	warn(diags, node.Warnings()...)
 	warn(diags, node.VersionWarnings()...)
 	m.UserData = types.StringValue(userData)
-	m.IAMPolicy = types.StringValue(policy)
 	return nil
+}
+
+// setPolicy sets the policy that suits the store, and leaves the other null.
+func (m *nodeModel) setPolicy(node launch.Node) error {
+	if node.OnVault() {
+		policy, err := node.VaultPolicy()
+		m.VaultPolicy = types.StringValue(policy)
+		return err
+	}
+	policy, err := node.Policy()
+	m.IAMPolicy = types.StringValue(policy)
+	return err
 }
 
 // refuseField turns a launch.FieldError into a refusal that points at its
@@ -177,9 +191,9 @@ func refuseField(err error, config tfsdk.Config) error {
 	}
 	argument := fieldErr.Field
 	_, isOwnArgument := attributesOf(config.Raw)[argument]
-	// The CLI quotes the line that a diagnostic points at, and these two arguments
+	// The CLI quotes the line that a diagnostic points at, and these arguments
 	// may have been refused because they hold a secret.
-	mayBeSecret := argument == "config" || argument == "join_url"
+	mayBeSecret := argument == "config" || argument == "join_url" || argument == "vault"
 	if !isOwnArgument || mayBeSecret {
 		argument = ""
 	}
@@ -206,6 +220,7 @@ func (m *nodeModel) node() launch.Node {
 
 		OtherKMSKeyIDs:  stringsOf[string](m.OtherKMSKeyIDs.Elements()),
 		UserDataVersion: int(m.UserDataVersion.ValueInt64()),
+		Vault:           nodeVaultOf(m.Vault),
 	}
 }
 

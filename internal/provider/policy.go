@@ -13,6 +13,7 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/launch"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store/open"
 )
 
 // policyDataSource renders the policy of a role that runs Terraform. It never opens the store.
@@ -98,6 +99,11 @@ func (d *policyDataSource) Read(ctx context.Context, req datasource.ReadRequest,
 func (m *policyModel) render(from providerModel, diags *diag.Diagnostics) error {
 	operator, err := m.operator(from, diags)
 	if err != nil {
+		return err
+	}
+	if _, isVault := open.Vault(from.storeAddress()); isVault {
+		policy, err := operator.VaultPolicy(from.storeAddress())
+		m.VaultPolicy = types.StringValue(policy)
 		return err
 	}
 	policy, err := operator.Policy()

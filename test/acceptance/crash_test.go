@@ -9,48 +9,73 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig/vault"
 )
+
+// A writeHook interrupts the next writes of a secret. Either function may be nil.
+type writeHook struct {
+	times         int
+	before, after func()
+	// drop keeps the writes from reaching the store.
+	drop bool
+}
+
+// onWrite returns a count of the writes that hook has met.
+func (s *stack) onWrite(name string, hook writeHook) (hits func() int) {
+	if s.kv != nil {
+		return s.kv.proxy.Inject(vault.Rule{Call: s.kv.writeOf(name), Times: hook.times, Before: hook.before, After: hook.after, Drop: hook.drop}).Hits
+	}
+	rule := moto.Rule{Secret: secretID(name), When: moto.Call.IsWrite, Times: hook.times}
+	if hook.before != nil {
+		rule.Before = func(moto.Call) { hook.before() }
+	}
+	if hook.after != nil {
+		rule.After = func(moto.Call) { hook.after() }
+	}
+	if hook.drop {
+		rule.Fault = moto.Drop
+	}
+	return s.aws.Inject(rule).Hits
+}
 
 // crash applies, and kills the provider just before or just after it writes a secret.
 func (s *stack) crash(name string, afterWrite bool) {
 	s.t.Helper()
-	rule := moto.Rule{Secret: secretID(name), When: moto.Call.IsWrite, Times: 1}
-	if kill := func(moto.Call) { s.KillProvider() }; afterWrite {
-		rule.After = kill
-	} else {
-		rule.Before, rule.Fault = kill, moto.Drop
+	hook := writeHook{times: 1, before: s.KillProvider, drop: true}
+	if afterWrite {
+		hook = writeHook{times: 1, after: s.KillProvider}
 	}
-	injection := s.aws.Inject(rule)
+	hits := s.onWrite(name, hook)
 	s.Fails("apply -auto-approve")
-	equal(s.t, "kills", injection.Hits(), 1)
+	equal(s.t, "kills", hits(), 1)
 }
 
+func TestAKillAtAnyWriteGivesOneSuccessor(t *testing.T) { eachOrder(t, onMoto, killAtEachWrite) }
+
 // Each crash is in the next generation, the very first included.
-func TestAKillAtAnyWriteGivesOneSuccessor(t *testing.T) {
-	eachOrder(t, onMoto, func(t *testing.T, s *stack, o order) {
-		n := 0
-		for _, name := range []string{"ca", "roots", "trust", "service-keys", "server-token", "agent-token"} {
-			for _, afterWrite := range []bool{true, false} {
-				n++
-				s.Write(four(generation(n), o.lifecycle))
-				s.crash(name, afterWrite)
-				kept := func() {}
-				if afterWrite {
-					kept = s.snapshot(name)
-				}
-				s.Apply()
-				kept()
-				s.agrees(n)
-				if t.Failed() {
-					t.Fatalf("that was with a kill at %s, after the write: %t", name, afterWrite)
-				}
+func killAtEachWrite(t *testing.T, s *stack, o order) {
+	n := 0
+	for _, name := range []string{"ca", "roots", "trust", "service-keys", "server-token", "agent-token"} {
+		for _, afterWrite := range []bool{true, false} {
+			n++
+			s.Write(four(generation(n), o.lifecycle))
+			s.crash(name, afterWrite)
+			kept := func() {}
+			if afterWrite {
+				kept = s.snapshot(name)
+			}
+			s.Apply()
+			kept()
+			s.agrees(n)
+			if t.Failed() {
+				t.Fatalf("that was with a kill at %s, after the write: %t", name, afterWrite)
 			}
 		}
-		s.Settled()
-		for _, name := range secretNames {
-			equal(t, "versions of "+name, s.aws.Versions(secretID(name)), n)
-		}
-	})
+	}
+	s.Settled()
+	for _, name := range secretNames {
+		equal(t, "versions of "+name, s.versions(name), n)
+	}
 }
 
 func TestAFailedRotationCanBeRevertedOrFinished(t *testing.T) {
@@ -75,44 +100,44 @@ func TestAFailedRotationCanBeRevertedOrFinished(t *testing.T) {
 	})
 }
 
-func TestRacingAppliesHaveOneWinner(t *testing.T) {
-	eachOrder(t, onMoto, func(t *testing.T, a *stack, o order) {
-		b := a.another()
-		for n := 1; n <= 2; n++ {
-			// Neither write reaches the store until both runs have made their keys.
-			both, arrived := make(chan struct{}), make(chan struct{}, 1)
-			gate := a.aws.Inject(moto.Rule{Secret: secretID("roots"), When: moto.Call.IsWrite, Times: 2, Before: func(moto.Call) {
-				select {
-				case arrived <- struct{}{}:
-				default:
-					close(both)
-				}
-				select {
-				case <-both:
-				case <-time.After(rig.Patience):
-				}
-			}})
-			var results [2]rig.Result
-			var group sync.WaitGroup
-			for _, s := range []*stack{a, b} {
-				s.Write(four(generation(n), o.lifecycle))
-				s.Must("plan", "-out", "plan")
+func TestRacingAppliesHaveOneWinner(t *testing.T) { eachOrder(t, onMoto, raceApplies) }
+
+func raceApplies(t *testing.T, a *stack, o order) {
+	b := a.another()
+	for n := 1; n <= 2; n++ {
+		// Neither write reaches the store until both runs have made their keys.
+		both, arrived := make(chan struct{}), make(chan struct{}, 1)
+		writers := a.onWrite("roots", writeHook{times: 2, before: func() {
+			select {
+			case arrived <- struct{}{}:
+			default:
+				close(both)
 			}
-			for i, s := range []*stack{a, b} {
-				group.Go(func() { results[i] = s.Run("apply", "plan") })
+			select {
+			case <-both:
+			case <-time.After(rig.Patience):
 			}
-			group.Wait()
-			equal(t, "writers at the gate", gate.Hits(), 2)
-			for i, s := range []*stack{a, b} {
-				if results[i].Code != 0 {
-					t.Fatalf("generation %d: %s", n, results[i])
-				}
-				s.agrees(n)
-			}
-			tf.Says(t, fmt.Sprint(results), "Adopting the stored identity")
-			equal(t, "versions of the roots", a.aws.Versions(secretID("roots")), n)
+		}})
+		var results [2]rig.Result
+		var group sync.WaitGroup
+		for _, s := range []*stack{a, b} {
+			s.Write(four(generation(n), o.lifecycle))
+			s.Must("plan", "-out", "plan")
 		}
-	})
+		for i, s := range []*stack{a, b} {
+			group.Go(func() { results[i] = s.Run("apply", "plan") })
+		}
+		group.Wait()
+		equal(t, "writers at the gate", writers(), 2)
+		for i, s := range []*stack{a, b} {
+			if results[i].Code != 0 {
+				t.Fatalf("generation %d: %s", n, results[i])
+			}
+			s.agrees(n)
+		}
+		tf.Says(t, fmt.Sprint(results), "Adopting the stored identity")
+		equal(t, "versions of the roots", a.versions("roots"), n)
+	}
 }
 
 func TestFaultsEndInOneIdentity(t *testing.T) {

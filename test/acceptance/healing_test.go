@@ -10,7 +10,7 @@ import (
 )
 
 func TestApplyPutsBackTheSameKeys(t *testing.T) {
-	eachStore(t, func(t *testing.T, s *stack) {
+	eachStoreAndVault(t, func(t *testing.T, s *stack) {
 		s.apply(four())
 		old := s.secret("agent-token")
 		s.apply(four(generation(2)))
@@ -72,7 +72,7 @@ func TestWhatCannotBeMendedIsLeftAlone(t *testing.T) {
 }
 
 func TestDestroyWorksAfterPurge(t *testing.T) {
-	eachStore(t, func(t *testing.T, s *stack) {
+	eachStoreAndVault(t, func(t *testing.T, s *stack) {
 		config := block(ca) + block(keys, cheapKeys, noKeys) + block(server, pinned) + block(agent, pinned)
 		s.apply(config)
 		unchanged := s.snapshot()

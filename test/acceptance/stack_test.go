@@ -17,11 +17,13 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig/vault"
 )
 
 func TestMain(m *testing.M) {
 	// Many of these tests sleep while the provider doubts a store that seems behind.
 	_ = flag.Set("test.parallel", strconv.Itoa(3*runtime.GOMAXPROCS(0)))
+	defer vault.Stop()
 	moto.Main(m)
 }
 
@@ -66,13 +68,14 @@ var (
 	createFirst  = order{"create-first", "lifecycle { create_before_destroy = true }", "create,delete"}
 )
 
-// A stack is a workspace and its store, which is moto unless dir is set.
+// A stack is a workspace and its store, which is the one of dir, aws and kv that is set.
 type stack struct {
 	*tf.Workspace
 
 	t   *testing.T
 	dir string
 	aws *moto.Proxy
+	kv  *vaultStore
 }
 
 func onDirectory(t *testing.T, cli tf.CLI) *stack {
@@ -88,9 +91,12 @@ func onMoto(t *testing.T, cli tf.CLI) *stack {
 // another returns an empty workspace on the same store.
 func (s *stack) another() *stack {
 	other := *s
-	if s.aws != nil {
+	switch {
+	case s.aws != nil:
 		other.Workspace = tf.New(s.t, s.CLI, s.aws.Env()...)
-	} else {
+	case s.kv != nil:
+		other.Workspace = tf.New(s.t, s.CLI, s.kv.env...)
+	default:
 		other.Workspace = tf.New(s.t, s.CLI, "K3SPKI_STORE=file:"+s.dir)
 	}
 	return &other
@@ -191,9 +197,21 @@ func (s *stack) secret(name string) string {
 	if s.aws != nil {
 		return s.aws.Value(secretID(name))
 	}
+	if s.kv != nil {
+		return s.kv.Value(secretID(name))
+	}
 	data, err := os.ReadFile(s.secretFile(name))
 	must(s.t, err)
 	return string(data)
+}
+
+// versions returns how often a secret was written, which a directory does not tell.
+func (s *stack) versions(name string) int {
+	s.t.Helper()
+	if s.kv != nil {
+		return s.kv.Versions(secretID(name))
+	}
+	return s.aws.Versions(secretID(name))
 }
 
 func (s *stack) record(name string) tf.Values {
@@ -209,15 +227,22 @@ func (s *stack) overwrite(name, value string) {
 		s.aws.Edit(secretID(name), value)
 		return
 	}
+	if s.kv != nil {
+		s.kv.Edit(secretID(name), value)
+		return
+	}
 	must(s.t, os.WriteFile(s.secretFile(name), []byte(value), 0o600))
 }
 
 func (s *stack) remove(names ...string) {
 	s.t.Helper()
 	for _, name := range names {
-		if s.aws != nil {
+		switch {
+		case s.aws != nil:
 			s.aws.Destroy(secretID(name))
-		} else {
+		case s.kv != nil:
+			s.kv.Destroy(secretID(name))
+		default:
 			must(s.t, os.Remove(s.secretFile(name)))
 		}
 	}

@@ -78,6 +78,7 @@ func TestOneOfManyFounds(t *testing.T) {
 			aws.Inject(moto.Rule{Action: "CreateSecret", Times: 2, Fault: moto.LoseReply})
 			return aws.Env()
 		},
+		"vault":     racingOnVault,
 		"directory": func(t *testing.T) []string { return []string{"K3SPKI_STORE=" + directoryIdentity(t, identity.K3s)} },
 	} {
 		t.Run(name, func(t *testing.T) {

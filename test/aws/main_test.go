@@ -18,9 +18,13 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
+	"github.com/k3spki/terraform-provider-k3spki/test/rig/vault"
 )
 
-func TestMain(m *testing.M) { moto.Main(m) }
+func TestMain(m *testing.M) {
+	defer vault.Stop()
+	moto.Main(m)
+}
 
 // newIdentity applies cluster "prod" to the store that env names.
 func newIdentity(t *testing.T, distribution string, env ...string) *tf.Workspace {

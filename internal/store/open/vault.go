@@ -13,6 +13,9 @@ import (
 // VaultAddress is the address of a Vault store.
 type VaultAddress = vault.Address
 
+// VaultSettings say where a Vault is and how to log in.
+type VaultSettings = api.Settings
+
 // Vault returns the address in spec, if it is a valid one of a Vault store.
 func Vault(spec string) (VaultAddress, bool) {
 	addr, err := parse(spec)
