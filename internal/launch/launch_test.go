@@ -57,6 +57,8 @@ func TestRefusals(t *testing.T) {
 		{"region", func(n *Node) { n.Region = "*" }},
 		{"account_id", func(n *Node) { n.AccountID = "123" }},
 		{"kms_key_id", func(n *Node) { n.KMSKeyID = "arn:aws:s3:::bucket" }},
+		{"other_kms_key_ids", func(n *Node) { n.OtherKMSKeyIDs = []string{""} }},
+		{"replica_regions", func(n *Node) { n.ReplicaRegions = []string{"*"} }},
 	} {
 		node := server()
 		c.change(&node)

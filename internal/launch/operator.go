@@ -2,6 +2,7 @@ package launch
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -44,6 +45,8 @@ type Operator struct {
 	ReplicaRegions []string
 	// KMSKeyIDs has the secrets' key, and any that they had or will have.
 	KMSKeyIDs []string
+	// IssuerKeyID is the KMS key of the CAs' issuer, if that is where its key is.
+	IssuerKeyID string
 }
 
 // Check returns a FieldError for the first setting that is at fault.
@@ -56,6 +59,7 @@ func (o Operator) Check() error {
 		{Field: "replica_regions", Err: checkEach(o.ReplicaRegions, regionPattern, aRegion)},
 		{Field: "account_id", Err: checkPattern(o.AccountID, accountPattern, anAccount)},
 		{Field: "kms_key_id", Err: checkEach(o.KMSKeyIDs, kmsKeyPattern, aKey)},
+		{Field: "issuer_kms_key_id", Err: o.checkIssuerKey()},
 	}
 	for _, check := range checks {
 		if check.Err != nil {
@@ -73,6 +77,13 @@ func (o Operator) checkAccess() error {
 		return fmt.Errorf("a role that only plans deletes nothing; leave out purge, or set access = %q", Apply)
 	}
 	return nil
+}
+
+func (o Operator) checkIssuerKey() error {
+	if o.IssuerKeyID == AnyKey {
+		return errors.New("that would let the role sign with every key; name the issuer's")
+	}
+	return checkPattern(o.IssuerKeyID, kmsKeyPattern, aKey)
 }
 
 // place has what the ARNs of the cluster's secrets are made of.
@@ -110,38 +121,46 @@ func (o Operator) Policy() (string, error) {
 	if err := o.Check(); err != nil {
 		return "", err
 	}
-	place := o.place()
-	statements := []statement{
-		allow("K3spkiDescribe", place.secrets(o.described()...), actionDescribe),
-		allow("K3spkiRead", place.secrets(o.readable()...), actionGet),
-	}
+	statements := o.planStatements()
 	if o.Access == Apply {
-		statements = append(statements, o.writeStatements()...)
-	}
-	if o.Purge {
-		statements = append(statements,
-			allow("K3spkiList", []string{"*"}, "secretsmanager:ListSecrets"), // It takes no narrower resource.
-			allow("K3spkiPurge", place.secrets(o.readable()...), "secretsmanager:DeleteSecret", "secretsmanager:RestoreSecret"))
+		statements = o.applyStatements()
 	}
 	for i, key := range o.KMSKeyIDs {
 		use := o.useKey(key)
 		use.Sid = fmt.Sprintf("K3spkiKey%d", i+1)
 		statements = append(statements, use)
 	}
+	if o.IssuerKeyID != "" {
+		statements = append(statements, o.useIssuerKey())
+	}
 	// Without spaces, since IAM bounds the size of a policy.
 	text, err := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": statements})
 	return string(text), err
 }
 
-// writeStatements always allow changing the settings. The apply that removes a
-// tag or a replica comes after the provider has lost it.
-func (o Operator) writeStatements() []statement {
+func (o Operator) planStatements() []statement {
 	place := o.place()
-	statements := []statement{
-		allow("K3spkiWrite", place.secrets(writable()...), "secretsmanager:CreateSecret", "secretsmanager:PutSecretValue"),
-		allow("K3spkiConfigure", place.secrets(managedKinds()...),
-			"secretsmanager:RemoveRegionsFromReplication", "secretsmanager:ReplicateSecretToRegions",
-			"secretsmanager:TagResource", "secretsmanager:UntagResource", "secretsmanager:UpdateSecret"),
+	return []statement{
+		allow("K3spkiDescribe", place.secrets(o.described()...), actionDescribe),
+		allow("K3spkiRead", place.secrets(o.readable()...), actionGet),
+	}
+}
+
+// applyStatements always allow changing the settings. The apply that removes a
+// tag or a replica comes after the provider has lost it. Actions share statements
+// where they can, since a managed policy holds only 6,144 characters.
+func (o Operator) applyStatements() []statement {
+	place := o.place()
+	read := allow("K3spkiRead", place.secrets(o.readable()...), actionDescribe, actionGet)
+	write := allow("K3spkiWrite", place.secrets(writable()...),
+		"secretsmanager:CreateSecret", "secretsmanager:PutSecretValue",
+		"secretsmanager:RemoveRegionsFromReplication", "secretsmanager:ReplicateSecretToRegions",
+		"secretsmanager:TagResource", "secretsmanager:UntagResource", "secretsmanager:UpdateSecret")
+	statements := []statement{read, write}
+	if o.Purge {
+		statements = append(statements,
+			allow("K3spkiList", []string{"*"}, "secretsmanager:ListSecrets"), // It takes no narrower resource.
+			allow("K3spkiPurge", place.secrets(o.readable()...), "secretsmanager:DeleteSecret", "secretsmanager:RestoreSecret"))
 	}
 	// One pattern for each region keeps the policy within IAM's size.
 	if replicas := place.secretsIn(o.ReplicaRegions, "*"); len(replicas) > 0 {
@@ -164,4 +183,14 @@ func (o Operator) useKey(key string) statement {
 	}
 	use.Condition["StringLike"]["kms:EncryptionContext:SecretARN"] = place.secrets(kinds...)
 	return use
+}
+
+// useIssuerKey lets a plan compare the key with the issuer's certificate, and only an apply sign.
+func (o Operator) useIssuerKey() statement {
+	use := allow("K3spkiIssuer", nil, "kms:GetPublicKey")
+	if o.Access == Apply {
+		use.Action = append(use.Action, "kms:Sign")
+	}
+	use.Condition = map[string]map[string][]string{}
+	return o.place().onKey(use, o.IssuerKeyID)
 }

@@ -104,9 +104,14 @@ func (n Node) decrypt() statement {
 			"kms:EncryptionContext:SecretARN": n.secrets(n.Role.Reads(n.Certificates...)...),
 		}},
 	}
-	cut := strings.LastIndex(n.KMSKeyID, ":") + 1
-	owner := cmp.Or(n.KMSKeyID[:cut], n.arn("kms", ""))
-	resource := n.KMSKeyID[cut:]
+	return n.onKey(s, n.KMSKeyID)
+}
+
+// onKey gives a statement the KMS key as its resource. Its Condition must not be nil.
+func (n Node) onKey(s statement, key string) statement {
+	cut := strings.LastIndex(key, ":") + 1
+	owner := cmp.Or(key[:cut], n.arn("kms", ""))
+	resource := key[cut:]
 	if strings.HasPrefix(resource, "alias/") {
 		// A policy cannot name a key by its alias, but it can ask for one.
 		s.Condition["ForAnyValue:StringEquals"] = map[string][]string{"kms:ResourceAliases": {resource}}

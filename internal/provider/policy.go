@@ -28,6 +28,7 @@ type policyModel struct {
 	AccountID      types.String `tfsdk:"account_id"`
 	KMSKeyID       types.String `tfsdk:"kms_key_id"`
 	OtherKMSKeyIDs types.List   `tfsdk:"other_kms_key_ids"`
+	IssuerKMSKeyID types.String `tfsdk:"issuer_kms_key_id"`
 
 	IAMPolicy   types.String `tfsdk:"iam_policy"`
 	VaultPolicy types.String `tfsdk:"vault_policy"`
@@ -43,7 +44,7 @@ func (*policyDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, r
 	}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "The policy for a role that plans or applies one cluster's identity. It reads no store and calls no API. " +
-			"It does not cover an `issuer`, the state's backend or a role to assume.",
+			"It does not cover an `issuer` in Vault, the state's backend or a role to assume.",
 		Attributes: map[string]schema.Attribute{
 			"cluster": schema.StringAttribute{
 				Required:            true,
@@ -65,6 +66,7 @@ func (*policyDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, r
 			"account_id":        text(aboutAccountID),
 			"kms_key_id":        text("The id, ARN or alias of the secrets' key. Defaults to the provider's."),
 			"other_kms_key_ids": otherKeysArgument(),
+			"issuer_kms_key_id": text("The `kms_key_id` of the CAs' `issuer`. A `plan` role may get its public key, and an `apply` role may sign with it too."),
 			"iam_policy":        schema.StringAttribute{Computed: true, MarkdownDescription: "The IAM policy in JSON. Null on a Vault store."},
 			"vault_policy":      schema.StringAttribute{Computed: true, MarkdownDescription: "The Vault policy in HCL. Null on any other store."},
 		},
@@ -129,6 +131,7 @@ func (m *policyModel) operator(from providerModel, diags *diag.Diagnostics) (lau
 		Region:         cmp.Or(m.Region.ValueString(), from.Region.ValueString()),
 		AccountID:      m.AccountID.ValueString(),
 		ReplicaRegions: replicas,
+		IssuerKeyID:    m.IssuerKMSKeyID.ValueString(),
 	}
 	if role := from.assumeRole(); role != nil {
 		operator.AccountID = cmp.Or(operator.AccountID, accountOf(role.RoleARN))

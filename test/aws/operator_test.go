@@ -130,6 +130,7 @@ resource "k3spki_certificate" "app" {
   keep_keys_in_state = false
 }
 data "k3spki_cluster" "this" { cluster = k3spki_cluster_ca.this.cluster }
+data "k3spki_status" "this" { cluster = "prod" }
 data "k3spki_policy" "this" {
   for_each          = { plan = "plan", apply = "apply", purge = "apply" }
   cluster           = "prod"
