@@ -207,10 +207,16 @@ func (l *Ledger) evidenceOf(ctx context.Context, kind identity.Kind) string {
 
 // plannedLocation lets a reviewer see where a new identity would be made. It is
 // "" if the store cannot say, as where only Secrets Manager is in reach and not STS.
+// Terraform plans again during the apply, with no refresh, and a value that was
+// known must then stay known. So it cannot come from what a refresh has read.
 func (l *Ledger) plannedLocation(ctx context.Context) string {
 	const timeout = 10 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	location, _ := l.Store.Location(ctx)
+	locate := l.Store.Location
+	if locator, ok := l.Store.(store.Locator); ok {
+		locate = locator.Locate
+	}
+	location, _ := locate(ctx)
 	return location
 }

@@ -16,7 +16,7 @@ import (
 // that the store could not be asked.
 func (l *Ledger) Report(ctx context.Context, known ...identity.Header) (report.Reading, error) {
 	name := l.Name(identity.KindStatus)
-	secret, err := l.getShared(ctx, name)
+	secret, err := l.peekShared(ctx, name)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return report.NoReport(l.Cluster), nil
@@ -33,7 +33,8 @@ func (l *Ledger) Report(ctx context.Context, known ...identity.Header) (report.R
 }
 
 // CheckedReport is Report for a caller that knows no record. It reads those of
-// kinds that the report speaks of. With WithoutKeys, that is only trust.
+// kinds that the report speaks of. With WithoutKeys, that is only trust. A record
+// with keys that the caller is denied goes unchecked.
 func (l *Ledger) CheckedReport(ctx context.Context, kinds ...identity.Kind) (report.Reading, error) {
 	reading, err := l.Report(ctx)
 	if err != nil {
@@ -44,6 +45,9 @@ func (l *Ledger) CheckedReport(ctx context.Context, kinds ...identity.Kind) (rep
 			continue
 		}
 		found, err := l.fetchOnce(ctx, kind)
+		if kind != identity.KindTrust && errors.Is(err, store.ErrDenied) {
+			continue
+		}
 		if err != nil {
 			return report.Reading{}, err
 		}

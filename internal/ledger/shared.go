@@ -63,6 +63,17 @@ func (l *Ledger) getShared(ctx context.Context, name string) (store.Secret, erro
 	return l.Shared.share(name, l.Now(), read)()
 }
 
+// peekShared is getShared for the report. To miss the first one by a moment is no
+// worse than to have asked a moment earlier, so its absence needs no second call.
+func (l *Ledger) peekShared(ctx context.Context, name string) (store.Secret, error) {
+	peeker, ok := l.Store.(store.Peeker)
+	if !ok {
+		return l.getShared(ctx, name)
+	}
+	read := func() (store.Secret, error) { return peeker.Peek(ctx, name) }
+	return l.Shared.share(name, l.Now(), read)()
+}
+
 // fetchTrust is fetch for the trust record, with a read that others may share.
 func (l *Ledger) fetchTrust(ctx context.Context) (reading, error) {
 	secret, err := l.getShared(ctx, l.Name(identity.KindTrust))

@@ -121,6 +121,19 @@ type ManualRemoval interface {
 	RemovalCommand(name string) string
 }
 
+// Peeker is a Store whose Get takes a second call to be sure that a secret is absent.
+type Peeker interface {
+	// Peek is Get in one call. It may miss a secret that was created a moment ago,
+	// so its ErrNotFound must never lead to a write.
+	Peek(ctx context.Context, name string) (Secret, error)
+}
+
+// Locator is a Store whose Location may be known only from what it has read.
+type Locator interface {
+	// Locate is Location, but succeeds or fails whatever was read before.
+	Locate(ctx context.Context) (string, error)
+}
+
 // Replicating is a Store whose secrets may be replicas. See Description.ReplicaOf.
 type Replicating interface {
 	Store

@@ -32,14 +32,12 @@ func (s *stack) asPlanner() *stack {
 	return &planner
 }
 
-// plansCheaply is plans, in at most 8 calls with room for one read of status.
+// plansCheaply is plans, in at most 8 calls.
 func (s *stack) plansCheaply(want map[string]string) tf.Plan {
 	s.t.Helper()
 	s.aws.ResetCalls()
 	plan := s.plans(want)
-	calls := s.aws.Calls()
-	others := slices.DeleteFunc(s.aws.Calls(), func(c moto.Call) bool { return c.Secret == secretID("status") })
-	if len(others) > 7 || len(calls) > len(others)+1 {
+	if calls := s.aws.Calls(); len(calls) > 8 {
 		s.t.Errorf("the plan made %d calls: %v", len(calls), calls)
 	}
 	return plan
@@ -97,6 +95,35 @@ func TestAPlanNeedsNoKey(t *testing.T) {
 			equal(t, "denied calls", denied.Hits(), 0)
 		})
 	}
+}
+
+func TestTheReportNeedsNoKey(t *testing.T) {
+	t.Parallel()
+	const status = `data "k3spki_status" "this" { cluster = "prod" }` + "\n"
+	s := onMoto(t, tf.Tofu)
+	denied := s.denyKeysToPlanner()
+	planner := s.asPlanner()
+	s.apply(keyless, four(noKeys), status)
+	s.Write(keyless, four(noKeys, generation(2)), status)
+	planner.plansCheaply(allFour("delete,create"))
+
+	s.aws.Do("CreateSecret", map[string]any{"Name": secretID("status"), "SecretString": "{}"})
+	s.writeReport(nil)
+	wait := block(rollout, "generations = { server_token = "+server+".generation }", `timeouts { create = "1m" }`)
+	planner.apply(keyless, four(noKeys), status, wait)
+	equal(t, "the state", s.State()["data.k3spki_status.this"].String("state"), "settled")
+	planner.plansCheaply(nil)
+	s.Write(keyless, four(noKeys, generation(2)), status, wait)
+	rotation := allFour("delete,create")
+	rotation[rollout] = "update"
+	planner.plansCheaply(rotation)
+	equal(t, "denied calls", denied.Hits(), 0)
+
+	// Without the setting, a reader tries the keys, and does without them.
+	reader := s.another().asPlanner()
+	reader.apply(status)
+	equal(t, "the state for a reader who is denied the keys", reader.State()["data.k3spki_status.this"].String("state"), "settled")
+	equal(t, "that reader's denied calls", denied.Hits(), 3)
 }
 
 func TestAPlanWithoutKeysSeesDrift(t *testing.T) {

@@ -1,6 +1,7 @@
 package acceptance
 
 import (
+	"crypto/rand"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -29,7 +30,7 @@ func TestDriftOfSettingsIsSeenAndRepaired(t *testing.T) {
 				}`, readsKeys), block(ca, noKeys), block(server, noKeys), block(agent, noKeys), leafBlock(noKeys))
 			unchanged := s.snapshot("trust", "server-token", "certificates/app")
 			s.aws.Do("RemoveRegionsFromReplication", map[string]any{"SecretId": secretID("trust"), "RemoveReplicaRegions": []string{"eu-west-1"}})
-			s.aws.Do("UpdateSecret", map[string]any{"SecretId": secretID("server-token"), "KmsKeyId": "alias/other"})
+			s.aws.Do("UpdateSecret", map[string]any{"SecretId": secretID("server-token"), "KmsKeyId": "alias/other", "ClientRequestToken": rand.Text() + rand.Text()})
 			s.aws.Do("UntagResource", map[string]any{"SecretId": secretID("certificates/app"), "TagKeys": []string{"team"}})
 			s.aws.Do("TagResource", map[string]any{"SecretId": secretID("agent-token"), "Tags": []map[string]string{{"Key": "theirs", "Value": "x"}}})
 
@@ -100,4 +101,17 @@ func TestTheAccountIsGuardedAndShown(t *testing.T) {
 	s.Settled()
 	equal(t, "calls of a quiet plan", len(s.aws.Calls()), 1)
 	s.refuses(only(stranger)+block(agent), "allowed_account_ids has only "+stranger)
+}
+
+// A network may reach Secrets Manager and not STS. A plan then learns the account
+// from its refresh, and the apply of that plan, which has none, does not.
+func TestANewIdentityNeedsNoSTS(t *testing.T) {
+	t.Parallel()
+	s := onMoto(t, tf.Tofu)
+	s.aws.Inject(moto.Rule{Action: "GetCallerIdentity", Fault: moto.Deny})
+	s.apply(block(agent))
+	const second = "k3spki_agent_token.second"
+	s.Write(block(agent), block(second, `cluster = "second"`, "depends_on = ["+agent+"]"))
+	s.Apply(s.plans(map[string]string{second: "create"}).File)
+	equal(t, "the location", s.State()[second].String("stored", "location"), s.State()[agent].String("stored", "location"))
 }

@@ -172,6 +172,10 @@ func TestFailedReplicaIsReported(t *testing.T) {
 	put(t, mustOpen(t, open.Config{Region: "eu-west-1"}), name, "", "in the way")
 	s := mustOpen(t, open.Config{Settings: store.Settings{ReplicaRegions: []string{"eu-west-1"}}})
 	put(t, s, name, "", "one")
+	described, err := s.Describe(t.Context(), name)
+	if err != nil || !slices.Equal(described.Lacks.ReplicaRegions, []string{"eu-west-1"}) {
+		t.Errorf("a replica that failed at creation is not missed: %+v, %v", described, err)
+	}
 	wantError(t, s.Configure(t.Context(), name, store.Settings{}), nil, "replicating to eu-west-1", "already exists")
 }
 

@@ -16,10 +16,18 @@ import (
 
 // accountID asks STS only if no secret's ARN has shown the account yet.
 func (s *Store) accountID(ctx context.Context) (string, error) {
-	s.askingAccount.Lock()
-	defer s.askingAccount.Unlock()
 	if known := s.account.Load(); known != nil {
 		return *known, nil
+	}
+	return s.askSTS(ctx)
+}
+
+// askSTS returns the account of the credentials. It remembers the first answer.
+func (s *Store) askSTS(ctx context.Context) (string, error) {
+	s.askingSTS.Lock()
+	defer s.askingSTS.Unlock()
+	if s.accountFromSTS != "" {
+		return s.accountFromSTS, nil
 	}
 	getIdentity := func(ctx context.Context, c *clients) (*sts.GetCallerIdentityOutput, error) {
 		return c.sts.GetCallerIdentity(ctx, nil)
@@ -29,8 +37,9 @@ func (s *Store) accountID(ctx context.Context) (string, error) {
 		return "", err
 	}
 	account := aws.ToString(out.Account)
+	s.accountFromSTS = account
 	s.account.CompareAndSwap(nil, &account)
-	return *s.account.Load(), nil
+	return account, nil
 }
 
 // rememberAccount takes the account's id from a secret's ARN.

@@ -41,6 +41,7 @@ func TestClassify(t *testing.T) {
 		{action: actionCreate, err: apiError("AccessDenied", "may not "+actionTag), want: store.ErrDenied, says: "allow " + actionTag},
 		{action: actionGet, err: apiError("DecryptionFailure", ""), want: store.ErrDenied, says: "allow kms:Decrypt on it"},
 		{action: actionPut, err: apiError("AccessDeniedException", "Access to KMS"), want: store.ErrDenied, says: "kms:GenerateDataKey"},
+		{action: actionUpdate, err: apiError("EncryptionFailure", ""), want: store.ErrDenied, says: "allow kms:Encrypt"},
 		{action: actionGet, err: apiError("InvalidSignatureException", "Signature expired"), want: store.ErrDenied, says: "clock"},
 		{action: actionGet, err: apiError("ExpiredTokenException", ""), want: store.ErrDenied, says: "renew"},
 		{action: actionGet, err: credentialsError{err: errors.New("none")}, want: store.ErrDenied, says: "no usable AWS credentials"},

@@ -17,15 +17,32 @@ import (
 
 // Get implements store.Store. A secret that has a value costs one call. One
 // that has none costs two calls, and no wait.
-func (s *Store) Get(ctx context.Context, name string) (secret store.Secret, err error) {
+func (s *Store) Get(ctx context.Context, name string) (store.Secret, error) {
+	return s.readWith(ctx, name, s.get)
+}
+
+// Peek implements store.Peeker.
+func (s *Store) Peek(ctx context.Context, name string) (store.Secret, error) {
+	return s.readWith(ctx, name, s.peek)
+}
+
+func (s *Store) readWith(ctx context.Context, name string, read func(context.Context, string) (store.Secret, error)) (secret store.Secret, err error) {
 	err = s.withID("reading", name, func(id string) error {
-		secret, err = s.get(ctx, id)
+		secret, err = read(ctx, id)
 		return s.checkAnswer(ctx, err)
 	})
 	if err != nil {
 		return store.Secret{}, err
 	}
 	return secret, nil
+}
+
+func (s *Store) peek(ctx context.Context, id string) (store.Secret, error) {
+	secret, err := s.readCurrent(ctx, id)
+	if err == nil && secret.Version == "" {
+		return store.Secret{}, store.ErrNotFound
+	}
+	return secret, err
 }
 
 func (s *Store) get(ctx context.Context, id string) (store.Secret, error) {

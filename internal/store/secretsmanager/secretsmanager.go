@@ -58,11 +58,16 @@ type Store struct {
 
 	// account is the AWS account's id, taken from the first ARN in a reply.
 	account atomic.Pointer[string]
-	// askingAccount lets one caller ask STS for all.
-	askingAccount sync.Mutex
+	// askingSTS lets one caller ask for all, and guards accountFromSTS.
+	askingSTS      sync.Mutex
+	accountFromSTS string
 }
 
-var _ store.Replicating = (*Store)(nil)
+var (
+	_ store.Replicating = (*Store)(nil)
+	_ store.Peeker      = (*Store)(nil)
+	_ store.Locator     = (*Store)(nil)
+)
 
 // KeepsReplicas implements store.Replicating.
 func (*Store) KeepsReplicas() {}
@@ -92,12 +97,21 @@ func New(ctx context.Context, c Config) (*Store, error) {
 
 // Location implements store.Store.
 func (s *Store) Location(ctx context.Context) (string, error) {
+	return s.locationWith(ctx, s.accountID)
+}
+
+// Locate implements store.Locator.
+func (s *Store) Locate(ctx context.Context) (string, error) {
+	return s.locationWith(ctx, s.askSTS)
+}
+
+func (s *Store) locationWith(ctx context.Context, findAccount func(context.Context) (string, error)) (string, error) {
 	const activity = "finding the AWS account and region"
 	c, err := s.connect(ctx)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", activity, err)
 	}
-	account, err := s.accountID(ctx)
+	account, err := findAccount(ctx)
 	if err := s.checkAnswer(ctx, err); err != nil {
 		return "", fmt.Errorf("%s: %w", activity, err)
 	}
