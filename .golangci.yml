@@ -254,6 +254,18 @@ linters:
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: steps is pure
+        workloads:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/workloads/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/node/steps
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: workloads is pure
         records:
           list-mode: lax
           files:

@@ -39,14 +39,14 @@ Without --watch it ends once this node has no step left to take. Renewal needs n
 store and no earlier install.
 
 Exit status: 0 if the node has no step left, 1 if it needs attention, 3 if it is
-waiting for other nodes, the grace period or the maintenance window. --dry-run
-exits 0 whatever it finds; status gives the verdict.`,
+waiting for other nodes, workloads, the grace period or the maintenance window.
+--dry-run exits 0 whatever it finds; status gives the verdict.`,
 		Example: `  k3spki sync --watch --metrics-address :9478 --health-address :9478
   k3spki sync --watch --maintenance-window "Sat,Sun 02:00-05:00 UTC"
   k3spki sync --dry-run
 
-  # After a leak: retire old trust without the grace period.
-  k3spki sync --grace 0s --wait 30m`,
+  # After a leak: retire old trust at once, whatever that breaks.
+  k3spki sync --grace 0s --ignore-workloads --wait 30m`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd) },
 	}

@@ -36,6 +36,7 @@ func (s *syncFlags) addTo(cmd *cobra.Command) {
 	s.flags.StringVar(&s.renewBetween, "renew-between", "50,80", "renew each certificate between these `percentages` of its life")
 	s.flags.StringVar(&s.window, "maintenance-window", "", "restart only in this `window`, such as \"Sat,Sun 02:00-05:00 UTC\"")
 	addDuration(s.flags, &s.options.Grace, "grace", 24*time.Hour, "how long old CAs and keys stay trusted once every node runs the new ones")
+	s.flags.BoolVar(&s.options.IgnoreWorkloads, "ignore-workloads", false, "retire old CAs and keys even if pods or tokens in Secrets still depend on them")
 	addDuration(s.flags, &s.options.Pause, "pause", 30*time.Second, "the time between two servers' restarts")
 	addDuration(s.flags, &s.options.Restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
 	s.flags.StringVar(&s.maxUnavailable, "max-unavailable", "10%", "on a server, how many agents may restart at once: a `count` or a percentage")

@@ -25,6 +25,8 @@ type Effects interface {
 	ReplaceFiles(Replacement) error
 	// Submit makes the datastore hold the round's To.
 	Submit(context.Context, Round) error
+	// Do does a chore, or fails with ErrRace.
+	Do(context.Context, Chore) error
 	// PrepareRestart makes the next start replace the given leaves. While tokens
 	// change, it also makes it take the datastore's passwords whatever the disk holds.
 	PrepareRestart(leaves []string) error
@@ -69,6 +71,11 @@ func (d Decision) Apply(ctx context.Context, on Effects) error {
 	}
 	if d.Submit != nil {
 		if err := d.submit(ctx, on); err != nil {
+			return err
+		}
+	}
+	if d.Chore != "" {
+		if err := on.Do(ctx, d.Chore); err != nil {
 			return err
 		}
 	}

@@ -36,6 +36,7 @@ func (r *recorder) RestoreFiles() error                   { return r.call("resto
 func (r *recorder) Publish(context.Context, Report) error { return r.call("publish") }
 func (r *recorder) SwapLock(context.Context, Lock) error  { return r.call("lock") }
 func (r *recorder) Configure(TokenFiles) error            { return r.call("configure") }
+func (r *recorder) Do(context.Context, Chore) error       { return r.call("chore") }
 func (r *recorder) ReplaceFiles(Replacement) error        { return r.call("replace") }
 func (r *recorder) Submit(context.Context, Round) error   { return r.call("submit") }
 func (r *recorder) PrepareRestart([]string) error         { return r.call("prepare") }

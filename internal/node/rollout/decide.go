@@ -98,7 +98,7 @@ func (d *decider) nextStep() Decision {
 	case d.Cluster == nil:
 		return attention("no API server answers this server, so it cannot agree on anything with the others")
 	}
-	return d.serverStep()
+	return d.withRootDates(d.serverStep())
 }
 
 // serverStep is for a Ready server that sees its cluster. Rotation goes before
@@ -114,10 +114,15 @@ func (d *decider) serverStep() Decision {
 		return renewal
 	case d.holdsLock():
 		return d.writeRecord(d.record, "give the lease back")
-	case renewal.Verdict > rotation.Verdict:
-		return renewal
 	}
-	return rotation
+	// Of equally pressing ones, the first is given.
+	pressing := rotation
+	for _, other := range []Decision{renewal, d.revocationStep()} {
+		if other.Verdict > pressing.Verdict {
+			pressing = other
+		}
+	}
+	return pressing
 }
 
 func (d *decider) rotationStep() Decision {

@@ -53,6 +53,7 @@ type Decision struct {
 	Configure *TokenFiles
 	Replace   *Replacement
 	Submit    *Round
+	Chore     Chore
 	// Restart's Leaves are set aside first.
 	Restart *Attempt
 

@@ -21,6 +21,9 @@
 //	submitting  one server changes the datastore, which may hold either state
 //	saved       the servers restart, one at a time
 //
+// A retirement also waits for workloads (workloads.go), and ends by taking the old
+// CAs from aggregated API servers (revoke.go).
+//
 // Nothing here is a secret. A password is named by its generation, and keys by
 // a digest of their public halves.
 package rollout

@@ -104,6 +104,9 @@ func (f filesNode) safeKeys() (*Keys, Decision) {
 	if blocker := f.keysBlocker(*f.Keys); blocker != "" {
 		return nil, waiting("cannot %s yet: %s", f.Summary, blocker)
 	}
+	if decision, must := f.awaitWorkloads(f.Summary); must {
+		return nil, decision
+	}
 	return f.Keys, settled()
 }
 

@@ -109,6 +109,8 @@ func (s *diskServer) SwapLock(_ context.Context, next Lock) error {
 	})
 }
 
+func (s *diskServer) Do(context.Context, Chore) error { panic("the model has no workloads") }
+
 func (s *diskServer) ReplaceFiles(c Replacement) error {
 	return s.effect(func() {
 		if c.Tokens {

@@ -95,6 +95,9 @@ func summarize(d Decision) string {
 	if d.Submit != nil {
 		parts = append(parts, "submit")
 	}
+	if d.Chore != "" {
+		parts = append(parts, string(d.Chore))
+	}
 	if d.Restart != nil {
 		parts = append(parts, "restart "+d.Restart.Cause)
 	}

@@ -261,6 +261,10 @@ func (e *effects) Configure(c rollout.TokenFiles) error {
 	})
 }
 
+func (*effects) Do(context.Context, rollout.Chore) error {
+	panic("the model has no workloads")
+}
+
 func (*effects) ReplaceFiles(rollout.Replacement) error {
 	panic("k3s keeps these files in its datastore")
 }

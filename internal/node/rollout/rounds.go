@@ -53,6 +53,10 @@ func (s roundServer) takePart(r Round) Decision {
 		s.Memory.Round = ""
 		return decision
 	}
+	if decision, held := s.holdForWorkloads(r); held {
+		s.Memory.Round = ""
+		return decision
+	}
 	s.Memory.Round = r.ID // The report now says that this server is prepared.
 
 	// A failure on a server that has left the cluster stops nothing.

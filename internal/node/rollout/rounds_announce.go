@@ -24,6 +24,9 @@ func (s roundServer) betweenRounds() Decision {
 		if decision, must := s.awaitGracePeriod(r); must {
 			return decision
 		}
+		if decision, must := s.awaitWorkloads(r.Summary); must {
+			return decision
+		}
 	}
 	r.ID = fmt.Sprintf("%s-%d", r.Kind, s.Now.UnixMilli())
 	r.Phase = Announced

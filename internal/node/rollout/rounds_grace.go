@@ -27,6 +27,20 @@ func (s roundServer) awaitGracePeriod(r Round) (Decision, bool) {
 	return Decision{}, false
 }
 
+// holdForWorkloads keeps this server from being prepared for a retirement that would
+// break workloads. The first release announces one without looking, but goes no
+// further until every server is prepared.
+func (s roundServer) holdForWorkloads(r Round) (Decision, bool) {
+	if r.Phase != Announced || !s.waitsForAllNodes(r) {
+		return Decision{}, false
+	}
+	decision, held := s.awaitWorkloads(r.Summary)
+	if held {
+		s.problem = decision.Reason
+	}
+	return decision, held
+}
+
 func awaitNode(r Round, node string) Decision {
 	return waiting("cannot %s yet: node %s has not published that it moved to the new CAs and keys; it must run `k3spki sync`, or be marked to be ignored",
 		r.Summary, node)

@@ -30,6 +30,13 @@ type View struct {
 	// NeedsUpgrade says which Lease has a newer format than this program knows, if any.
 	NeedsUpgrade string
 
+	// Workloads is nil unless a server's next step can break pods or tokens in Secrets.
+	Workloads *Workloads
+	// HasUndatedRoots is set if it is time to try the chore [DateRoots].
+	HasUndatedRoots bool
+	// Revocation is nil unless aggregated API servers may trust a CA that this server has retired.
+	Revocation *Revocation
+
 	// At most one of these is set. With none, the node only renews its leaves.
 	Rounds *Rounds
 	Agent  *Agent
@@ -46,6 +53,8 @@ type Policy struct {
 	Grace time.Duration
 	// MaxUnavailable is how many agents a server admits to one wave.
 	MaxUnavailable Limit
+	// IgnoreWorkloads lets a retirement break pods and tokens in Secrets.
+	IgnoreWorkloads bool
 	// NextWindow is when the maintenance window opens, or zero while it is open.
 	NextWindow time.Time
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leaves"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/workloads"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
@@ -82,6 +83,8 @@ type Findings struct {
 	Problems []error
 	// NothingAside is set if the next restart must leave the files in Facts.Aside in place.
 	NothingAside bool
+	// Loss is what the next step in Rounds or Files takes away from workloads.
+	Loss workloads.Loss
 	// Items describes the node's identity, for status.
 	Items []report.Item
 	// Question is how an agent learns from its servers that the store has changed.

@@ -30,6 +30,8 @@ type step struct {
 	shown     shown
 	view      rollout.View
 
+	retirement retirement
+
 	api     kube.Client
 	lock    kube.Lock
 	servers kube.Servers
@@ -76,6 +78,7 @@ func (s *step) observe(ctx context.Context) error {
 	}
 	s.observeAgents()
 	s.observeAdmission(ctx)
+	s.observeRetirement(ctx)
 	return nil
 }
 

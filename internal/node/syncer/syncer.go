@@ -26,6 +26,8 @@ type Settings struct {
 	Window    window.Window
 	// Pause and Grace are as in rollout.Policy.
 	Pause, Grace time.Duration
+	// IgnoreWorkloads is as in rollout.Policy.
+	IgnoreWorkloads bool
 	// MaxUnavailable is as in rollout.Policy.
 	MaxUnavailable rollout.Limit
 	// Watching is set if the node will be observed for as long as the program runs.
@@ -39,7 +41,14 @@ type Settings struct {
 
 // Policy returns the settings as a decision at now takes them.
 func (s Settings) Policy(now time.Time) rollout.Policy {
-	return rollout.Policy{Timeout: s.Restarter.Timeout, Pause: s.Pause, Grace: s.Grace, MaxUnavailable: s.MaxUnavailable, NextWindow: s.Window.Next(now)}
+	return rollout.Policy{
+		Timeout:         s.Restarter.Timeout,
+		Pause:           s.Pause,
+		Grace:           s.Grace,
+		IgnoreWorkloads: s.IgnoreWorkloads,
+		MaxUnavailable:  s.MaxUnavailable,
+		NextWindow:      s.Window.Next(now),
+	}
 }
 
 // Syncer implements loop.Node.
@@ -63,6 +72,7 @@ type Syncer struct {
 	agents fleetMemory
 
 	lastKeys keysAnswer
+	dating   datingTries
 }
 
 // Observe implements loop.Node.
@@ -76,11 +86,6 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		s.Source.Hasten()
 	}
 	verdict, status := current.status(decision)
-	if decision.Verdict == rollout.Settled {
-		if warning := current.retiredCAWarning(ctx); warning != "" {
-			status.Warnings = append(status.Warnings, warning)
-		}
-	}
 	own := current.judgeServed(&status, verdict)
 	own = excuse(&status, own, decision.Excuse)
 	verdict = current.judgeOthers(&status, own)
@@ -112,6 +117,7 @@ func (s *step) othersWait() bool {
 	leaseHeld := s.lock.Holder != ""
 	windowOpen := s.view.NextWindow.IsZero()
 	roundOpen := round != nil && round.Known() && round.FailedOn == ""
-	roundCanAdvance := roundOpen && (round.Phase != rollout.Announced || windowOpen)
+	mayBegin := windowOpen && !s.view.Workloads.AreLagging()
+	roundCanAdvance := roundOpen && (round.Phase != rollout.Announced || mayBegin)
 	return leaseHeld || roundCanAdvance
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
-	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
@@ -241,6 +241,6 @@ func (m Machine) outageAdvice(trust *identity.Trust) string {
 	return fmt.Sprintf("generation %d has new CA keys, which a running k0s cannot take, so sync leaves the CAs alone. When you can have the outage: "+
 		"stop k0s on every node; move %s away on controllers, and %s and %s wherever a kubelet runs; "+
 		"run `k3spki install` on the controllers and start them; then run it with --join on each worker, and reboot that; "+
-		"last, run `%s`, because that ConfigMap keeps the old CAs trusted",
-		trust.RootGeneration, m.layout.PKI(""), m.layout.KubeletConfig(), m.kubelet.CertDir, kube.ForgetClientCAs)
+		"last, sync does what `%s` would, because that ConfigMap keeps the old CAs trusted",
+		trust.RootGeneration, m.layout.PKI(""), m.layout.KubeletConfig(), m.kubelet.CertDir, rollout.DeleteAuthentication)
 }

@@ -78,6 +78,7 @@ func (m Machine) observeController(known syncer.Known, files *rollout.Files, cas
 	pending := pendingFiles{host: m.host, tokens: tokens.files, cas: cas.files, keys: keys.files}
 	return syncer.Findings{
 		Files:        files,
+		Loss:         keys.loss,
 		Items:        []report.Item{cas.item, keys.item, tokens.serverItem, tokens.agentItem},
 		ReplaceFiles: pending.write,
 	}, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/workloads"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
@@ -24,6 +25,8 @@ type keyFindings struct {
 	next    *rollout.Keys
 	files   []host.File
 	summary string
+	// loss is what that state takes away from workloads.
+	loss workloads.Loss
 	// otherCluster says why the keys on disk cannot be rotated to the store's.
 	otherCluster string
 }
@@ -83,6 +86,7 @@ func (m Machine) compareKeys(held pki.Secret, stored *identity.ServiceKeys) (key
 	found.files = host.Place(m.layout.PKI(""), pair, time.Time{})
 	found.next = new(digestKeys(next))
 	found.summary = summary
+	found.loss = workloads.LossOf(steps.Set{ServiceKey: held}, steps.Set{ServiceKey: next}, time.Time{})
 	return found, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/syncer"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/workloads"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
@@ -25,6 +26,8 @@ type serverObservation struct {
 	disk supervisor.Files
 	// next has the files that the next step of a rotation replaces.
 	next supervisor.Files
+	// loss is what that step takes away from workloads.
+	loss workloads.Loss
 	// password is the server password that the supervisor accepts.
 	password pki.Secret
 }
@@ -90,6 +93,7 @@ func (o *serverObservation) observe(ctx context.Context, servers kube.Servers) (
 		embeddedEtcd := answers.datastore != nil
 		rounds.Desired.RoundBlockers = o.roundBlockers(ctx, servers.Version, embeddedEtcd)
 	}
+	findings.Loss = o.loss
 	findings.Items = o.items(rounds, answers)
 	return findings, nil
 }
@@ -179,6 +183,7 @@ func (o *serverObservation) desired(running rollout.State, onDisk steps.Set) *ro
 			WaitsForAllNodes: step.WaitsForAllNodes,
 		}
 		o.next = changedFiles(onDisk, step.Set)
+		o.loss = workloads.LossOf(onDisk, step.Set, o.view.Now)
 	}
 	if o.view.Health == rollout.Ready && running.ServerToken == 0 {
 		desired.OtherCluster = fmt.Sprintf("this server runs with a server token that cluster %q never had", stored.CA.Cluster) + wayOut
