@@ -100,7 +100,9 @@ func (w *world) observeServer(n *node, s state, v *rollout.View) {
 		v.Rounds.Desired.OtherCluster = p.err.Error()
 	case p.step != nil:
 		v.Rounds.Desired.Next = &rollout.Step{KeysDigest: p.set.digest, CAHash: p.set.hash, Summary: p.step.Summary, WaitsForAllNodes: p.step.WaitsForAllNodes}
+		v.Workloads = w.observeWorkloads(n.disk.files, p.set)
 	}
+	v.Revocation = w.observeRevocation(n.disk.files, s.set)
 	if v.Health == rollout.Ready {
 		v.Rounds.Running = s.describe(n.disk.files, &n.accepts)
 		v.Leaves = append(v.Leaves, w.listener.describe("listener", n.disk.files))
@@ -259,10 +261,6 @@ func (e *effects) Configure(c rollout.TokenFiles) error {
 		e.node.config = c
 		return nil
 	})
-}
-
-func (*effects) Do(context.Context, rollout.Chore) error {
-	panic("the model has no workloads")
 }
 
 func (*effects) ReplaceFiles(rollout.Replacement) error {

@@ -28,6 +28,7 @@ type state struct {
 
 type world struct {
 	k3s
+	tenants
 
 	store   []state
 	applies []*stored
@@ -71,6 +72,7 @@ func newWorld(seed int) *world {
 	first := w.applies[0]
 	w.store = []state{{first, 1, 1}}
 	w.saved = []*files{first.set}
+	w.tenants = newTenants(first.set)
 	w.listener = w.issue(first.set)
 	// Imported clusters have no agent token, and may have nothing run before a start.
 	imported := kind >= 2
@@ -234,6 +236,7 @@ func (w *world) checkTrust() {
 		}
 		mine := n.disk.files
 		w.ran[mine] = w.now
+		w.serveTenants(n)
 		for other, last := range w.ran {
 			if w.now.Sub(last) < policy.Grace && !trustsAll(mine, other) || last.Equal(w.now) && !trustsAll(other, mine) {
 				w.fail("%s and a server of %s ago do not trust each other", n.name, w.now.Sub(last))
@@ -282,6 +285,9 @@ func (w *world) run() {
 			}
 			w.fail("it does not converge, with round %+v", w.lock.Round)
 		}
+	}
+	if w.observeRevocation(w.datastore.files, w.datastore.files) != nil {
+		w.fail("aggregated API servers are left with retired CAs")
 	}
 	// At worst a round for each token, and for trust, switch and retirement twice over.
 	if w.restarts > 16*len(w.nodes) {
