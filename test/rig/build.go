@@ -24,6 +24,7 @@ var (
 	K3spki     = Program{"k3spki", "cmd/k3spki"}
 	StandinK3s = Program{"standin-k3s", "test/standin/k3s"}
 	StandinK0s = Program{"standin-k0s", "test/standin/k0s"}
+	StandinPod = Program{"standin-pod", "test/standin/pod"}
 )
 
 var builds sync.Map // Program → func() (string, error)

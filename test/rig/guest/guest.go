@@ -45,7 +45,7 @@ type Guest struct {
 	network *Network
 	id      string   // names its network namespace, its cgroup and its directory
 	disk    *os.Root // its files, except those that a boot mounts
-	binds   []string // arguments for systemd-nspawn
+	options []string // more arguments for systemd-nspawn
 	nspawn  *rig.Process
 	initPID string
 }
@@ -104,7 +104,7 @@ func (g *Guest) nspawnCommand(args ...string) rig.Command {
 		words = append(words, "--setenv="+variable)
 	}
 	env := []string{"PATH=" + os.Getenv("PATH"), "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1"}
-	return rig.Command{Path: "sh", Args: slices.Concat(words, g.binds, args), Env: env}
+	return rig.Command{Path: "sh", Args: slices.Concat(words, g.options, args), Env: env}
 }
 
 // Boot powers the guest on, and returns once its service manager answers.

@@ -110,7 +110,7 @@ func (g *Guest) Path(name string) string { return g.path("root") + name }
 
 // Bind shows a file or directory of the host in the guest, read-only, from the next boot on.
 func (g *Guest) Bind(name, source string) {
-	g.binds = append(g.binds, "--bind-ro="+source+":"+name)
+	g.options = append(g.options, "--bind-ro="+source+":"+name)
 }
 
 // SetUserData turns cloud-init on, with user data for the next boot.

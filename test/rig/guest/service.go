@@ -44,7 +44,12 @@ func (g *Guest) StageK3s(program Program) {
 		return
 	}
 	g.Copy("/opt/k3s/k3s", rig.Build(g.t, rig.StandinK3s))
-	for _, tool := range []string{"etcd", "kube-apiserver"} {
+	g.bindTools("etcd", "kube-apiserver")
+}
+
+func (g *Guest) bindTools(tools ...string) {
+	g.t.Helper()
+	for _, tool := range tools {
 		source, err := filepath.EvalSymlinks(rig.Tool(g.t, tool))
 		g.must(err)
 		g.Bind("/usr/bin/"+tool, source)
