@@ -157,7 +157,11 @@ func perform(action Action, request Request, stored Primary, at Attempt) (Primar
 		}
 		return rememberLabel(first, label.Text), nil
 	case Rotate:
-		return request.rotate(label.beforeRotation(stored, at.Now), at)
+		old, err := label.beforeRotation(stored, at.Now)
+		if err != nil {
+			return nil, err
+		}
+		return request.rotate(old, at)
 	case Adopt:
 	}
 	kept, err := label.withoutRotation(stored, at.Now)

@@ -61,15 +61,20 @@ func rememberLabel(record Primary, label string) Primary {
 
 // beforeRotation returns the record that a rotation builds on. A new label is
 // put in first, so that the successor is measured with it.
-func (l Label) beforeRotation(stored Primary, now time.Time) Primary {
+func (l Label) beforeRotation(stored Primary, now time.Time) (Primary, error) {
 	if !stored.Head().IsNewLabel(l.Text) {
-		return stored
+		return stored, nil
+	}
+	if l.Applied {
+		return nil, Refuse("generation", "Repair the store before rotating",
+			"The label %q was applied before, but an earlier release has since rewritten the secret without it. Apply with generation = %d to put it back, then rotate.",
+			l.Text, stored.Head().Generation)
 	}
 	header := rememberLabel(stored, l.Text).Head()
 	header.Incident = l.Text
 	header.IncidentGeneration = header.Generation + 1
 	header.IncidentAt = now.UTC().Truncate(time.Second)
-	return stored.withHeader(header)
+	return stored.withHeader(header), nil
 }
 
 // withoutRotation returns record as it is to be when its generation stays.

@@ -49,6 +49,9 @@ func TestTheStateRemembersALabelThatTheRecordHasLost(t *testing.T) {
 	token := step[*identity.Token](t, labelledToken(1, ""), nil)
 	request := labelledToken(1, "one")
 	request.Incident.Applied = true
+	early := request
+	early.Generation = 2
+	wantRefusal(t, early, token, "generation", "Apply with generation = 1")
 	mended := step[*identity.Token](t, request, token)
 	if mended.Serial != 2 || !mended.Current().Equal(token.Current()) {
 		t.Errorf("got %+v", mended.Header)

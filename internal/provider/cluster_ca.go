@@ -99,6 +99,7 @@ func (m *clusterCAModel) request(target identity.Target, _ map[string]tftypes.Va
 	request.Policy = target.Policy
 	request.Owner = target.Owner
 	request.Generation = target.Generation
+	request.Incident = target.Incident
 	request.RootGeneration = intOf(m.RootGeneration)
 	request.RetireBefore = intOf(m.RetireBefore)
 	request.AllowOutage = m.AllowOutage.ValueBool()

@@ -60,6 +60,11 @@ func (*k3spkiProvider) Schema(_ context.Context, _ provider.SchemaRequest, resp 
 					"An adoption still needs them, and import and the ephemeral resources are refused. " +
 					"See [plans that read no key](guides/security-model.md#plans-that-read-no-key). Defaults to `true`.",
 			},
+			"assume_nodes_upgraded": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Allows an `incident` although no report shows that every server supports it. " +
+					"A server with the first release of `k3spki` does not, and could hand the new keys to a leaked token. Defaults to `false`.",
+			},
 			"tags": schema.MapAttribute{
 				Optional:            true,
 				ElementType:         types.StringType,
@@ -99,7 +104,8 @@ type providerModel struct {
 	Tags           types.Map    `tfsdk:"tags"`
 	ReplicaRegions types.Set    `tfsdk:"replica_regions"`
 
-	AllowedAccountIDs types.Set `tfsdk:"allowed_account_ids"`
+	AssumeNodesUpgraded types.Bool `tfsdk:"assume_nodes_upgraded"`
+	AllowedAccountIDs   types.Set  `tfsdk:"allowed_account_ids"`
 }
 
 // storeAddress is empty for the default store.

@@ -55,7 +55,7 @@ func (r *identityResource) key(m identityModel) recordKey {
 	return recordKey{kind: r.kind, cluster: m.common().Cluster.ValueString()}
 }
 
-func (r *identityResource) requestOf(plan identityModel, config tfsdk.Config) (identity.Request, error) {
+func (r *identityResource) requestOf(plan, prior identityModel, config tfsdk.Config) (identity.Request, error) {
 	c := plan.common()
 	target := identity.Target{
 		Policy:     identity.Policy{Schedule: plan.schedule(), MustExist: c.MustExist.ValueBool()},
@@ -63,6 +63,7 @@ func (r *identityResource) requestOf(plan identityModel, config tfsdk.Config) (i
 		Cluster:    c.Cluster.ValueString(),
 		Owner:      c.Owner.ValueString(),
 		Generation: intOf(c.Generation),
+		Incident:   labelOf(plan, prior),
 	}
 	arguments := attributesOf(config.Raw)
 	request, err := plan.request(target, arguments)
@@ -133,7 +134,7 @@ func (r *identityResource) apply(ctx context.Context, plan, prior identityModel,
 	if err := r.followStore(ctx, *l, plan, inState); err != nil {
 		return err
 	}
-	request, err := r.requestOf(plan, config)
+	request, err := r.requestOf(plan, prior, config)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,7 @@ type commonModel struct {
 	Cluster    types.String `tfsdk:"cluster"`
 	Generation types.Int64  `tfsdk:"generation"`
 	Owner      types.String `tfsdk:"owner"`
+	Incident   types.String `tfsdk:"incident"`
 	MustExist  types.Bool   `tfsdk:"must_exist"`
 	Summary    types.String `tfsdk:"summary"`
 	Impact     types.String `tfsdk:"impact"`

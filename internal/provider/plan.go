@@ -38,6 +38,8 @@ type planner struct {
 	config  map[string]tftypes.Value
 	// unknown names the arguments that are not known yet.
 	unknown []string
+	// hasIncident is set if the configuration names an incident, or the record has had one.
+	hasIncident bool
 }
 
 // ModifyPlan makes every refusal that it can, because a replacement may delete
@@ -98,7 +100,7 @@ func (p planner) withState(ctx context.Context, prior identityModel, req resourc
 	record := p.priorRecord(prior)
 	// Another configuration may have stored a schedule of its own.
 	sameSchedule := record == nil || record.Head().Schedule == p.plan.schedule()
-	sameArguments := req.Plan.Raw.Equal(req.State.Raw) && sameCounters && sameSchedule
+	sameArguments := req.Plan.Raw.Equal(req.State.Raw) && sameCounters && sameSchedule && !p.hasLostLabel(record)
 	nothingToDo := sameArguments && was.InSync.ValueBool() && !p.backend.settingsChanged(was.appliedSettings())
 	if nothingToDo {
 		p.warnWithoutStore(record)
@@ -289,6 +291,10 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 	if err == nil {
 		err = schedule.Check(p.request, outcome.Before, outcome.Record, l.Now())
 	}
+	if err == nil {
+		err = p.checkIncident(ctx, l, outcome)
+	}
+	outcome.Warnings = append(outcome.Warnings, incidentNotices(p.request.Target().Incident, outcome)...)
 	outcome.Warnings = append(outcome.Warnings, retirementNotices(ctx, l, outcome)...)
 	if prior != nil && l.WithoutKeys {
 		outcome.ARN = prior.common().SecretARN.ValueString()

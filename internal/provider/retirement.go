@@ -62,7 +62,7 @@ func retirementIn(outcome ledger.Outcome) (retirement, bool) {
 // retirementNotices returns the warnings for a plan that retires anything.
 func retirementNotices(ctx context.Context, l *ledger.Ledger, outcome ledger.Outcome) []identity.Notice {
 	planned, retires := retirementIn(outcome)
-	if !retires {
+	if !retires || isIncident(outcome) {
 		return nil
 	}
 	reading := reportOn(ctx, l, outcome.Record)

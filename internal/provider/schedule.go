@@ -70,7 +70,7 @@ func (p planner) follows(name string) bool {
 	if name == "generation" {
 		return periods.Rotates()
 	}
-	return periods != identity.Schedule{}
+	return periods != identity.Schedule{} || p.hasIncident
 }
 
 func (p planner) followsAny() bool {
@@ -90,7 +90,11 @@ func numbersOf(step schedule.Step) map[string]int {
 // in a call that shows no object.
 func (p *planner) aim(ctx context.Context, prior identityModel, config tfsdk.Config, private privateState) (err error) {
 	// A schedule needs the request's other settings.
-	p.request, err = p.requestOf(p.plan, config)
+	p.request, err = p.requestOf(p.plan, prior, config)
+	if err != nil {
+		return err
+	}
+	p.hasIncident, err = p.knowsIncident(ctx, prior)
 	if err != nil {
 		return err
 	}
@@ -107,7 +111,7 @@ func (p *planner) aim(ctx context.Context, prior identityModel, config tfsdk.Con
 			*counter = intValue(1)
 		}
 	}
-	p.request, err = p.requestOf(p.plan, config)
+	p.request, err = p.requestOf(p.plan, prior, config)
 	return err
 }
 
@@ -148,6 +152,9 @@ func (p planner) stepFromStore(ctx context.Context) (schedule.Step, error) {
 	if err != nil || record == nil {
 		return schedule.Keep(nil), err
 	}
+	if incident, asked := p.incidentStep(record); asked {
+		return incident, nil
+	}
 	step, err := p.scheduled(ctx, record)
 	return p.withAskedRotation(step, record), err
 }
@@ -163,6 +170,9 @@ func (p planner) stepFromState(ctx context.Context, prior identityModel, private
 	}
 	if err != nil {
 		return schedule.Step{}, err
+	}
+	if incident, asked := p.incidentStep(record); asked {
+		return incident, nil
 	}
 	stay := stepOf(prior)
 	step := stay
@@ -231,7 +241,7 @@ func (p planner) withAskedRotation(step schedule.Step, record identity.Primary) 
 func (p planner) obstacleToRotation(prior identityModel) string {
 	was := prior.common()
 	switch {
-	case !was.InSync.ValueBool():
+	case !was.InSync.ValueBool(), p.hasLostLabel(p.priorRecord(prior)):
 		return "the store has to be repaired first"
 	case p.backend.memory.refresh(p.key(prior)) == nil:
 		return "only a plan with a refresh rotates, and this change was planned earlier or without one"

@@ -26,7 +26,7 @@ func counterArgument(description, whenOmitted string) schema.Int64Attribute {
 	}
 }
 
-const followsRecord = "or with a schedule to the stored value"
+const followsRecord = "or with a schedule or after an incident to the stored value"
 
 // periodArgument is one period of a schedule, which takes the place of the arguments in replaces.
 func periodArgument(description string, replaces ...string) schema.StringAttribute {

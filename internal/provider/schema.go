@@ -31,6 +31,7 @@ func identitySchema(description string, own map[string]schema.Attribute) schema.
 		"cluster":      clusterArgument(aboutCluster + " It cannot change."),
 		"generation":   counterArgument("Raise it by one to rotate, which replaces the resource.", "or with a schedule to the one that is due"),
 		"rotate_every": rotateEveryArgument(),
+		"incident":     incidentArgument(),
 		"must_exist": schema.BoolAttribute{
 			Optional: true,
 			MarkdownDescription: "Refuses to make a new identity, so that a plan fails if the store has none to adopt. " +

@@ -72,6 +72,7 @@ func (m *serviceKeysModel) request(target identity.Target, _ map[string]tftypes.
 	request.Policy = target.Policy
 	request.Owner = target.Owner
 	request.Generation = target.Generation
+	request.Incident = target.Incident
 	request.RetireBefore = intOf(m.RetireBefore)
 	request.Algorithm = cmp.Or(pki.Algorithm(m.Algorithm.ValueString()), request.Algorithm)
 	return request, nil

@@ -72,6 +72,7 @@ func (m *tokenModel) request(target identity.Target, config map[string]tftypes.V
 		Cluster:    target.Cluster,
 		Owner:      target.Owner,
 		Generation: target.Generation,
+		Incident:   target.Incident,
 		Password:   secretOf(config["token_wo"]),
 	}, nil
 }

@@ -1,0 +1,139 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
+	"github.com/k3spki/terraform-provider-k3spki/internal/schedule"
+	"github.com/k3spki/terraform-provider-k3spki/internal/store"
+)
+
+func incidentArgument() schema.StringAttribute {
+	return schema.StringAttribute{
+		Optional:   true,
+		Validators: []validator.String{stringvalidator.LengthBetween(1, identity.MaxLabelLength)},
+		MarkdownDescription: "A label that says that the keys or tokens have leaked. Give all four resources the same one. " +
+			"A new label is one rotation that also retires all that came before; with a fixed `generation`, raise that too. " +
+			"Removing a label, reusing one or setting one at creation rotates nothing. It is stored and shown, so it must not be secret. " +
+			"See [after a leak](../guides/runbooks.md#after-a-leak).",
+	}
+}
+
+// labelOf returns plan's label. prior is nil if Terraform shows no object.
+func labelOf(plan, prior identityModel) identity.Label {
+	label := plan.common().Incident
+	return identity.Label{
+		Text:    label.ValueString(),
+		Applied: prior != nil && prior.common().Incident.Equal(label),
+	}
+}
+
+// hasLostLabel reports whether record lacks a label that was applied to it. record may be nil.
+func (p planner) hasLostLabel(record identity.Primary) bool {
+	label := p.request.Target().Incident
+	return record != nil && label.Applied && record.Head().IsNewLabel(label.Text)
+}
+
+// knowsIncident reports whether the configuration names an incident, or the record has had one.
+func (p planner) knowsIncident(ctx context.Context, prior identityModel) (bool, error) {
+	if !p.plan.common().Incident.IsNull() {
+		return true, nil
+	}
+	if prior != nil {
+		record := p.priorRecord(prior)
+		return record != nil && record.Head().IncidentGeneration > 0, nil
+	}
+	// Only a later generation's retire_before or root_generation can depend on the answer.
+	retires := p.plan.counters()["retire_before"] != nil
+	if !retires || p.request.Target().Generation <= 1 || !p.canDecide() {
+		return false, nil
+	}
+	record, err := p.storedRecord(ctx, nil)
+	if errors.Is(err, store.ErrScheduled) {
+		return false, nil // The dry run reports it.
+	}
+	return record != nil && record.Head().IncidentGeneration > 0, err
+}
+
+// incidentStep returns the step that a new label asks for, if there is one.
+func (p planner) incidentStep(record identity.Primary) (schedule.Step, bool) {
+	label := p.request.Target().Incident
+	if label.Applied || !record.Head().IsNewLabel(label.Text) {
+		return schedule.Step{}, false
+	}
+	next := record.Head().Generation + 1
+	return schedule.Step{Generation: next, RootGeneration: next, RetireBefore: next}, true
+}
+
+func isIncident(outcome ledger.Outcome) bool {
+	return outcome.Action == identity.Rotate && outcome.Record.Head().IsIncident()
+}
+
+// checkIncident refuses an incident that a server might not carry out in order.
+func (p planner) checkIncident(ctx context.Context, l *ledger.Ledger, outcome ledger.Outcome) error {
+	roots, isCA := outcome.Record.(*identity.Roots)
+	hasServerToken := !isCA || roots.Distribution.Shape().Kubernetes
+	if !isIncident(outcome) || !hasServerToken || p.backend.arguments.AssumeNodesUpgraded.ValueBool() {
+		return nil
+	}
+	reading := reportOn(ctx, l, outcome.Before)
+	if reading.SupportsIncidents {
+		return nil
+	}
+	reason := "the report shows a server that runs an earlier release of k3spki, or none"
+	if reading.State == report.Unknown {
+		reason = strings.TrimSuffix(reading.Reason, ".")
+	}
+	return identity.Refuse("incident", "The cluster may not support incidents",
+		"A server with an earlier release of k3spki ignores the label, and could hand the new keys to the leaked server token. "+
+			"Nothing shows that cluster %q has none: %s.\n\n"+
+			"If you know that every server is upgraded, set assume_nodes_upgraded = true on the provider. "+
+			"Otherwise remove incident, and follow \"Rotating everything in stages\" in the runbooks.",
+		l.Cluster, reason)
+}
+
+// incidentBreaks says what stops working.
+//
+//exhaustive:enforce
+var incidentBreaks = map[report.Subject]string{
+	report.ClusterCA: "Every existing kubeconfig and client certificate will be refused, and a new kubeconfig works only once the servers have the new CAs. " +
+		"Pods that read ca.crt once lose the API until they restart. No new node joins until the servers have the new CAs.",
+	report.ServiceKeys: "Every existing service-account token will be refused. Pods get 401 until they restart or the kubelet replaces their token, " +
+		"and tokens in Secrets or outside the cluster must be issued again.",
+	report.ServerToken: "Whatever holds the server token without reading the store can no longer join. " +
+		"Earlier snapshots still open with the leaked token, so take a new one afterwards.",
+	report.AgentToken: "Whatever holds the agent token without reading the store can no longer join.",
+}
+
+// incidentNotices returns the warnings about a rotation under a label.
+func incidentNotices(label identity.Label, outcome ledger.Outcome) []identity.Notice {
+	if outcome.Action != identity.Rotate || label.Text == "" {
+		return nil
+	}
+	head := outcome.Record.Head()
+	subject := report.SubjectOf(head.Kind)
+	switch {
+	case head.IsIncident():
+		return []identity.Notice{{
+			Argument: "incident",
+			Title:    fmt.Sprintf("An incident revokes the old %s of %q", subject, head.Cluster),
+			Detail:   incidentBreaks[subject] + "\n\nThe cluster waits for no grace period, maintenance window or workload. It needs the same label on all four resources.",
+		}}
+	case head.Incident != "" && head.Incident != label.Text:
+		return []identity.Notice{{
+			Argument: "incident",
+			Title:    fmt.Sprintf("This rotation of %s is no incident", subject),
+			Detail:   fmt.Sprintf("The label %q was used before, so this is an ordinary rotation. For a new leak, choose a new label.", label.Text),
+		}}
+	}
+	return nil
+}
