@@ -266,6 +266,17 @@ linters:
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: workloads is pure
+        incident:
+          list-mode: lax
+          files:
+            - "${config-path}/internal/node/incident/**"
+            - "!$test"
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/report
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: incident is pure
         records:
           list-mode: lax
           files:

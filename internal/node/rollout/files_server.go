@@ -112,6 +112,9 @@ func (f filesNode) safeKeys() (*Keys, Decision) {
 
 // keysBlocker says why some token would be refused if this server ran next.
 func (f filesNode) keysBlocker(next Keys) string {
+	if blocker := f.incidentBlocker(); blocker != "" {
+		return blocker
+	}
 	if next.Signer != f.Disk.Signer {
 		server := f.serverWithout(func(r Report) bool { return r.Holds.trusts(next.Signer) })
 		if server != "" {

@@ -101,6 +101,8 @@ type Record struct {
 	// first seen, and starts the grace period.
 	Settled   string    `json:"settled,omitempty"`
 	SettledAt time.Time `json:"settled_at,omitzero"`
+	// ExposedAgentToken is a generation that was saved while a leaked server token could read it.
+	ExposedAgentToken int `json:"exposed_agent_token,omitempty"`
 	// ReleasedAt is when a holder last gave the lock back.
 	ReleasedAt time.Time `json:"released_at,omitzero"`
 }

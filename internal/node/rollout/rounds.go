@@ -1,5 +1,7 @@
 package rollout
 
+import "cmp"
+
 // roundServer has the rules of a server with [Rounds]. This file picks the rule
 // for the open round's phase, and each of the rounds_*.go files has one part.
 type roundServer struct {
@@ -77,7 +79,7 @@ func (s roundServer) takePart(r Round) Decision {
 
 // refuseRound applies if this server cannot take part in a round of r's kind.
 func (s roundServer) refuseRound(r Round) (Decision, bool) {
-	blocker := s.Desired.RoundBlockers[r.Kind]
+	blocker := cmp.Or(s.Desired.RoundBlockers[r.Kind], s.incidentBlocker(r))
 	if blocker == "" {
 		return Decision{}, false
 	}

@@ -33,6 +33,9 @@ func (s roundServer) betweenRounds() Decision {
 	record := s.record.withRound(r)
 	record.Lineage = s.Desired.Lineage
 	record.Serials = s.Desired.Serials
+	if s.exposesAgentToken(r) {
+		record.ExposedAgentToken = r.To.AgentToken
+	}
 	return s.writeRecord(record, "announce a round to "+r.Summary)
 }
 
@@ -71,6 +74,9 @@ func (s roundServer) neededRound() (Round, bool) {
 func (s roundServer) upToDate() Decision {
 	if s.Desired.Refusal != "" {
 		return attention("%s", s.Desired.Refusal)
+	}
+	if decision, exposed := s.askForAnotherAgentToken(); exposed {
+		return decision
 	}
 	// The grace period starts now, for a later retirement. Nothing waits for it
 	// yet, so the node is settled whether or not the note can be written.

@@ -37,6 +37,8 @@ type View struct {
 	// Revocation is nil unless aggregated API servers may trust a CA that this server has retired.
 	Revocation *Revocation
 
+	Incident Incident
+
 	// At most one of these is set. With none, the node only renews its leaves.
 	Rounds *Rounds
 	Agent  *Agent

@@ -76,6 +76,7 @@ func (s *step) observe(ctx context.Context) error {
 		s.markUnready("it is starting")
 		s.view.StaleListener = false
 	}
+	s.observeIncident()
 	s.observeAgents()
 	s.observeAdmission(ctx)
 	s.observeRetirement(ctx)

@@ -141,6 +141,9 @@ func (s Syncer) view(n Node, cluster Cluster) View {
 	if trust := n.Stored.Trust; trust != nil {
 		view.Change = trust.Change
 		view.ChangedAt = trust.UpdatedAt
+		if view.trustsLeakedCA(trust) {
+			view.Policy = view.InIncident()
+		}
 	}
 	return view
 }
