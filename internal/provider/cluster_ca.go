@@ -35,7 +35,7 @@ func clusterCASchema() schema.Schema {
 		"root_generation": counterArgument("The generation in which the roots were made. "+
 			"For new roots, raise `generation` and set this to the same number in one apply.", followsRecord),
 		"retire_before": counterArgument("Stops trusting the generations below this one, without replacing the resource. "+
-			"It can only rise, at most to `root_generation`, and only in a later apply than the root rotation.", followsRecord),
+			"It can only rise, and reaches `root_generation` only in a later apply than the root rotation.", followsRecord),
 		"rotate_roots_every": periodArgument("Plans new roots once the stored ones are this old, such as `2y`. "+
 			"It takes the place of `generation` and `root_generation`, which are then results.", "generation", "root_generation"),
 		"retire_after": retireAfterArgument("the new roots"),

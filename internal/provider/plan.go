@@ -95,7 +95,7 @@ func (p planner) withState(ctx context.Context, prior identityModel, req resourc
 	}
 	planned := p.plan.counters()
 	rotates := planned.differ(prior.counters(), "generation")
-	retires := planned.differ(prior.counters(), "retire_before")
+	retires := planned.differ(prior.counters(), "retire_before") || mayGiveUpPasswords(prior, p.plan)
 	sameCounters := !rotates && !retires && !planned.differ(prior.counters(), "root_generation")
 	record := p.priorRecord(prior)
 	// Another configuration may have stored a schedule of its own.
@@ -293,6 +293,9 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 	}
 	if err == nil {
 		err = p.checkIncident(ctx, l, outcome)
+	}
+	if err == nil {
+		err = reviewGivingUp(ctx, l, &outcome)
 	}
 	outcome.Warnings = append(outcome.Warnings, incidentNotices(p.request.Target().Incident, outcome)...)
 	outcome.Warnings = append(outcome.Warnings, retirementNotices(ctx, l, outcome)...)

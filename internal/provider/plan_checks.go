@@ -11,7 +11,7 @@ import (
 // reviews the plan must be able to see them.
 var reviewedArguments = []string{
 	"generation", "root_generation", "retire_before", "distribution", "keep_keys_in_state", "include_retired",
-	"rotate_every", "rotate_roots_every", "retire_after", "must_exist", "incident",
+	"rotate_every", "rotate_roots_every", "retire_after", "must_exist", "incident", "keep_passwords",
 }
 
 // requireKnownForReview applies to every plan.

@@ -38,6 +38,7 @@ func tokenSchema(kind identity.Kind) schema.Schema {
 			},
 			MarkdownDescription: "The `ca_hash` of the cluster's CA, for `secure_token`. Changing it keeps the password. Leave it out on k0s.",
 		},
+		"keep_passwords": keepPasswordsArgument(),
 		"token_wo": schema.StringAttribute{
 			Optional:  true,
 			Sensitive: true,
@@ -63,6 +64,8 @@ type tokenModel struct {
 	TokenWO     types.String `tfsdk:"token_wo"`
 	Token       types.String `tfsdk:"token"`
 	SecureToken types.String `tfsdk:"secure_token"`
+
+	KeepPasswords types.Int64 `tfsdk:"keep_passwords"`
 }
 
 func (m *tokenModel) request(target identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
@@ -74,6 +77,7 @@ func (m *tokenModel) request(target identity.Target, config map[string]tftypes.V
 		Generation: target.Generation,
 		Incident:   target.Incident,
 		Password:   secretOf(config["token_wo"]),
+		Keep:       intOf(m.KeepPasswords),
 	}, nil
 }
 
