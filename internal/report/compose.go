@@ -52,8 +52,9 @@ func (s Sight) progress(subject Subject, stored Stored, before Progress) Progres
 		Serial:       stored.Serial,
 		Stored:       stored.Generation,
 		RetireBefore: stored.RetireBefore,
+		RotatedAt:    stored.RotatedAt(),
+		RotateAt:     stored.RotateAt(),
 	}
-	progress.RotatedAt, progress.RotateAt = stored.dates(before)
 
 	running, trusting := s.holdings(subject, stored)
 	known := s.reached(subject, stored, before, slices.ContainsFunc(running, Holding.isUnplaced))
@@ -163,6 +164,8 @@ func (m Member) lag(items map[Subject]Progress) string {
 		holding := m.Holdings[subject]
 		switch {
 		case !reported:
+		case !holding.Seen && progress.Stored == 1 && progress.isLive():
+			// There has been nothing to miss.
 		case !holding.Seen:
 			return cmp.Or(m.Note, fmt.Sprintf("it is not known which %s it runs", subject))
 		case holding.Generation < progress.Stored:
@@ -171,7 +174,7 @@ func (m Member) lag(items map[Subject]Progress) string {
 			return fmt.Sprintf("it still trusts %s from before generation %d", subject, progress.RetireBefore)
 		}
 	}
-	return ""
+	return m.Note
 }
 
 // keepUnseenNodes counts the nodes that a blind server knows only from the last report.

@@ -3,21 +3,10 @@ package report
 import (
 	"slices"
 	"time"
-
-	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
 // maxRotations is the number of rotations that a report keeps for each subject.
 const maxRotations = 12
-
-// dates returns when the record's generation was stored, and when the next is due.
-func (s Stored) dates(before Progress) (rotatedAt, rotateAt time.Time) {
-	// A retirement moves the record's own date.
-	if before.Stored == s.Generation && s.Change.Step == identity.StepRetired {
-		return before.RotatedAt, time.Time{}
-	}
-	return s.UpdatedAt, time.Time{}
-}
 
 // extendHistory returns the rotations of previous that belong to the lineages in
 // items, with those since, and with the dates that have come by now.

@@ -73,7 +73,7 @@ type Member struct {
 	Name     string
 	Holdings map[Subject]Holding
 	Down     bool
-	// Note says why it is down, or why not all of its holdings are seen.
+	// Note says why it is down, or why it is not current whatever its holdings are.
 	Note string
 }
 

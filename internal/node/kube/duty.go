@@ -22,10 +22,9 @@ func (d Duty) leaseName() string { return "k3spki-duty-" + string(d) }
 // TakeDuty reports whether the server called name has the duty. It takes a duty
 // that is free or has lapsed, and keeps its own for another term.
 func (c Client) TakeDuty(ctx context.Context, duty Duty, name string, now time.Time, term time.Duration) (bool, error) {
-	var current lease
-	err := c.call(ctx, http.MethodGet, leasesPath+"/"+duty.leaseName(), nil, nil, &current)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return false, fmt.Errorf("reading the Lease kube-system/%s: %w", duty.leaseName(), err)
+	current, err := c.readDuty(ctx, duty)
+	if err != nil {
+		return false, err
 	}
 	left := current.expires().Sub(now)
 	ours := current.Spec.Holder == name
@@ -44,4 +43,23 @@ func (c Client) TakeDuty(ctx context.Context, duty Duty, name string, now time.T
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// readDuty returns the zero Lease if there is none.
+func (c Client) readDuty(ctx context.Context, duty Duty) (lease, error) {
+	var current lease
+	err := c.call(ctx, http.MethodGet, leasesPath+"/"+duty.leaseName(), nil, nil, &current)
+	if err != nil && !apierrors.IsNotFound(err) {
+		return lease{}, fmt.Errorf("reading the Lease kube-system/%s: %w", duty.leaseName(), err)
+	}
+	return current, nil
+}
+
+// giveUpDuty frees a duty, if the server called name has it.
+func (c Client) giveUpDuty(ctx context.Context, duty Duty, name string) error {
+	current, err := c.readDuty(ctx, duty)
+	if err != nil || current.Spec.Holder != name {
+		return err
+	}
+	return c.put(ctx, current.successor(duty.leaseName()))
 }

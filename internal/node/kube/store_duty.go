@@ -3,10 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 const (
@@ -25,19 +22,9 @@ type StoreDuty struct {
 	Now  func() time.Time
 }
 
-// read returns the zero Lease if there is none.
-func (d StoreDuty) read(ctx context.Context) (lease, error) {
-	var current lease
-	err := d.API.call(ctx, http.MethodGet, leasesPath+"/"+readStore.leaseName(), nil, nil, &current)
-	if err != nil && !apierrors.IsNotFound(err) {
-		return lease{}, fmt.Errorf("reading the Lease kube-system/%s: %w", readStore.leaseName(), err)
-	}
-	return current, nil
-}
-
 // Look implements records.Duty.
 func (d StoreDuty) Look(ctx context.Context) (holder, note string, err error) {
-	current, err := d.read(ctx)
+	current, err := d.API.readDuty(ctx, readStore)
 	if err != nil {
 		return "", "", err
 	}
@@ -58,7 +45,7 @@ func (d StoreDuty) Take(ctx context.Context, note string) (bool, error) {
 	if !taken {
 		return false, err
 	}
-	current, err := d.read(ctx)
+	current, err := d.API.readDuty(ctx, readStore)
 	if err != nil || current.Spec.Holder != d.Name {
 		return false, err
 	}
@@ -73,9 +60,5 @@ func (d StoreDuty) Take(ctx context.Context, note string) (bool, error) {
 
 // GiveUp implements records.Duty.
 func (d StoreDuty) GiveUp(ctx context.Context) error {
-	current, err := d.read(ctx)
-	if err != nil || current.Spec.Holder != d.Name {
-		return err
-	}
-	return d.API.put(ctx, current.successor(readStore.leaseName()))
+	return d.API.giveUpDuty(ctx, readStore, d.Name)
 }

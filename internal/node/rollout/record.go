@@ -153,6 +153,8 @@ type Report struct {
 	// Holds is what a server with [Files] runs, and Serials what it has read.
 	Holds   Digests `json:"holds,omitzero"`
 	Serials Serials `json:"serials,omitzero"`
+	// Standing is zero on an agent.
+	Standing Standing `json:"standing,omitzero"`
 }
 
 func (r Report) hasStore() bool { return r.Running != State{} }

@@ -87,6 +87,8 @@ type Findings struct {
 	Loss workloads.Loss
 	// Items describes the node's identity, for status.
 	Items []report.Item
+	// Runs is zero except on a server that has read the store.
+	Runs rollout.Generations
 	// Question is how an agent learns from its servers that the store has changed.
 	Question records.Question
 

@@ -88,9 +88,11 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 	verdict, status := current.status(decision)
 	own := current.judgeServed(&status, verdict)
 	own = excuse(&status, own, decision.Excuse)
+	alone := ownState{verdict: own, next: status.Next, published: decision.Report}
 	verdict = current.judgeOthers(&status, own)
 	current.publishUnserved(decision.Report)
-	return loop.Observation{
+	current.publishStanding(alone, status)
+	observation := loop.Observation{
 		Report:        status,
 		Verdict:       verdict,
 		Restarts:      decision.Restart != nil,
@@ -99,7 +101,9 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 		AwaitsTurn:    decision.AwaitsTurn,
 		Apply:         func(ctx context.Context) error { return current.apply(ctx, decision) },
 		Wait:          s.Source.Waiter(current.informant()),
-	}, nil
+	}
+	current.offerSight(&observation, alone)
+	return observation, nil
 }
 
 // apply admits agents first, because a restart may take minutes.

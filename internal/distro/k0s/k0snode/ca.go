@@ -134,6 +134,7 @@ func isAhead(clusterCA *x509.Certificate, trust *identity.Trust, now time.Time) 
 type caFindings struct {
 	item       report.Item
 	diskDigest string
+	span       rollout.Span
 	// files has the renewed CAs, and nextDigest names them. Both are empty if the node is current.
 	files      []host.File
 	nextDigest string
@@ -175,6 +176,8 @@ func (m Machine) observeCAs(stored *records.Records, now time.Time) (caFindings,
 				ca.path, trust.Cluster, ca.cert.Subject)
 		}
 	}
+	allCurrent := len(outdated) == 0 && found.refusal == "" && found.otherCluster == ""
+	found.span = placeCAs(held[0].cert, trust, allCurrent)
 	if len(outdated) == 0 || found.refusal != "" {
 		return found, nil
 	}
@@ -185,6 +188,16 @@ func (m Machine) observeCAs(stored *records.Records, now time.Time) (caFindings,
 	found.expired = slices.ContainsFunc(outdated, func(ca heldCA) bool { return now.After(ca.cert.NotAfter) })
 	found.item.Lag = max(1, found.item.Lag)
 	return found, err
+}
+
+// placeCAs goes by the cluster CA. allCurrent is set if no other CA is out of date.
+func placeCAs(clusterCA *x509.Certificate, trust *identity.Trust, allCurrent bool) rollout.Span {
+	generation := trust.GenerationOf(clusterCA)
+	if generation == trust.Generation && !allCurrent {
+		return rollout.Span{}
+	}
+	const hasSurplus = false // each file has one certificate
+	return rollout.NewSpan(generation, trust.RetireBefore, hasSurplus)
 }
 
 func (m Machine) renewedFiles(outdated []heldCA, stored *records.Records) ([]host.File, error) {

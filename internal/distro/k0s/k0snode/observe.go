@@ -70,16 +70,21 @@ func (m Machine) observeController(known syncer.Known, files *rollout.Files, cas
 		files.Refusal = tokens.refusal
 	}
 
+	var runs rollout.Generations
 	if view := known.View; view.Health == rollout.Ready {
 		loaded := loadedDigests(view, files.Disk)
 		noteServed(&cas.item, loaded.CAs == files.Disk.CAs)
 		noteServed(&keys.item, loaded.Keys == files.Disk.Keys)
+		if loaded == files.Disk {
+			runs = rollout.Generations{Known: true, CA: cas.span, ServiceKeys: keys.span}
+		}
 	}
 	pending := pendingFiles{host: m.host, tokens: tokens.files, cas: cas.files, keys: keys.files}
 	return syncer.Findings{
 		Files:        files,
 		Loss:         keys.loss,
 		Items:        []report.Item{cas.item, keys.item, tokens.serverItem, tokens.agentItem},
+		Runs:         runs,
 		ReplaceFiles: pending.write,
 	}, nil
 }

@@ -21,6 +21,7 @@ import (
 type keyFindings struct {
 	item report.Item
 	disk rollout.Keys
+	span rollout.Span
 	// next is the next safe state of the keys, or nil. files has it, and summary describes it.
 	next    *rollout.Keys
 	files   []host.File
@@ -56,12 +57,10 @@ func (m Machine) observeKeys(stored *identity.ServiceKeys) (keyFindings, error) 
 
 // compareKeys finds the next step from the keys that the controller holds.
 func (m Machine) compareKeys(held pki.Secret, stored *identity.ServiceKeys) (keyFindings, error) {
-	signer, err := pki.ParseKey(held)
-	if err != nil {
-		return keyFindings{}, err
-	}
+	generation, hasSurplus := steps.PlaceServiceKey(held, stored)
 	found := keyFindings{
-		item: generationItem(stored.Kind, stored.Generation, stored.GenerationOf(signer.Public())),
+		item: generationItem(stored.Kind, stored.Generation, generation),
+		span: rollout.NewSpan(generation, stored.RetireBefore, hasSurplus),
 		disk: digestKeys(held),
 	}
 	next, summary, err := steps.NextServiceKey(held, stored)

@@ -95,7 +95,18 @@ func (o *serverObservation) observe(ctx context.Context, servers kube.Servers) (
 	}
 	findings.Loss = o.loss
 	findings.Items = o.items(rounds, answers)
+	findings.Runs = o.generations(onDisk)
 	return findings, nil
+}
+
+func (o *serverObservation) generations(onDisk steps.Set) rollout.Generations {
+	ca, surplusCAs := onDisk.PlaceCAs(o.stored.Trust)
+	keys, surplusKeys := steps.PlaceServiceKey(onDisk.ServiceKey, o.stored.ServiceKeys)
+	return rollout.Generations{
+		Known:       true,
+		CA:          rollout.NewSpan(ca, o.stored.Trust.RetireBefore, surplusCAs),
+		ServiceKeys: rollout.NewSpan(keys, o.stored.ServiceKeys.RetireBefore, surplusKeys),
+	}
 }
 
 // likelyPasswords returns the server and agent passwords to try on this server, in order.

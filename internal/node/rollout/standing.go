@@ -1,0 +1,37 @@
+package rollout
+
+// Standing is what a server publishes for the one that writes the cluster's report.
+// No decision depends on it. The first release publishes none.
+type Standing struct {
+	// Runs is zero if the server has not read the store.
+	Runs Generations `json:"runs,omitzero"`
+	// Attention says why the server needs a person, if it does.
+	Attention string `json:"attention,omitempty"`
+	// LeafExpiry is the first, in seconds since 1970.
+	LeafExpiry int64 `json:"leaf_expiry,omitempty"`
+}
+
+// Generations places a server's CAs and service keys in the store's history.
+type Generations struct {
+	// Known tells a server whose material has no place there from one that has not looked.
+	Known       bool `json:"known"`
+	CA          Span `json:"ca"`
+	ServiceKeys Span `json:"service_keys"`
+}
+
+// Span is the generations that a server uses of one item.
+type Span struct {
+	// Signs is 0 for material that the store does not have.
+	Signs int `json:"signs"`
+	// TrustsFrom is the store's retire_before, or 0 if the server trusts more than the store does.
+	TrustsFrom int `json:"trusts_from"`
+}
+
+// NewSpan is that of a server that signs with one generation. hasSurplus is set
+// if it trusts something that the store does not.
+func NewSpan(signs, retireBefore int, hasSurplus bool) Span {
+	if hasSurplus || signs < retireBefore {
+		return Span{Signs: signs}
+	}
+	return Span{Signs: signs, TrustsFrom: retireBefore}
+}
