@@ -33,6 +33,7 @@ func Compose(sight Sight, previous Cluster) Cluster {
 	next.Servers, next.Laggards = sight.countServers(next.Items)
 	next.Agents = sight.Agents.Counts
 	next.Laggards = append(next.Laggards, sight.Agents.Laggards[:min(maxLaggards, len(sight.Agents.Laggards))]...)
+	next.SupportsIncidents = !slices.ContainsFunc(sight.Servers, func(server Member) bool { return !server.SupportsIncidents })
 	if sight.Blind {
 		next.keepUnseenNodes(previous)
 	}
@@ -180,6 +181,7 @@ func (m Member) lag(items map[Subject]Progress) string {
 // keepUnseenNodes counts the nodes that a blind server knows only from the last report.
 func (c *Cluster) keepUnseenNodes(previous Cluster) {
 	c.Agents = previous.Agents
+	c.SupportsIncidents = c.SupportsIncidents && previous.SupportsIncidents
 	others := max(0, previous.Servers.Total()-c.Servers.Total())
 	c.Servers.Behind += others // they are not known to be current
 	c.LeafExpiry = Earliest(c.LeafExpiry, previous.LeafExpiry)

@@ -209,3 +209,19 @@ func blur(random *rand.Rand, nodes []Holding, stored Stored) []Holding {
 	}
 	return seen
 }
+
+func TestIncidentsNeedEveryServer(t *testing.T) {
+	sight := sightOf(start, storedCA(1, 1), holds(1, 1), holds(1, 1))
+	sight.Servers[0].SupportsIncidents = true
+	mixed := Compose(sight, Cluster{})
+	sight.Servers[1].SupportsIncidents = true
+	upgraded := Compose(sight, mixed)
+	if mixed.SupportsIncidents || !upgraded.SupportsIncidents || upgraded.newsSince(mixed) != newRecord {
+		t.Errorf("got %+v, and then %+v", mixed, upgraded)
+	}
+	sight.Servers = sight.Servers[:1]
+	sight.Blind = true
+	if Compose(sight, mixed).SupportsIncidents || !Compose(sight, upgraded).SupportsIncidents {
+		t.Error("a server that sees no other has changed the answer")
+	}
+}

@@ -27,7 +27,8 @@ const (
 	// newDetail leaves the cluster settled, as when an agent has joined.
 	newDetail
 	newProgress
-	// newRecord means that a settled cluster has seen a change in the store.
+	// newRecord means that a settled cluster has seen a change in the store, or
+	// that its support for incidents has changed.
 	newRecord
 	// newAlarm is a call for attention while nothing is being rolled out.
 	newAlarm
@@ -84,7 +85,7 @@ func (c Cluster) newsSince(previous Cluster) news {
 		return newAlarm
 	case c.State == Settled && (previous.State != Settled || sawRecord):
 		return newCalm
-	case previous.State == Settled && sawRecord:
+	case previous.State == Settled && sawRecord, c.SupportsIncidents != previous.SupportsIncidents:
 		return newRecord
 	case c.saysTheSameAs(previous):
 		return noNews

@@ -75,6 +75,8 @@ type Member struct {
 	Down     bool
 	// Note says why it is down, or why it is not current whatever its holdings are.
 	Note string
+	// SupportsIncidents is set if its release knows incident labels.
+	SupportsIncidents bool
 }
 
 // AgentCensus is all agents together.

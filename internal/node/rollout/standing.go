@@ -9,6 +9,8 @@ type Standing struct {
 	Attention string `json:"attention,omitempty"`
 	// LeafExpiry is the first, in seconds since 1970.
 	LeafExpiry int64 `json:"leaf_expiry,omitempty"`
+	// Incidents is set by a release that carries incidents out.
+	Incidents bool `json:"incidents,omitempty"`
 }
 
 // Generations places a server's CAs and service keys in the store's history.

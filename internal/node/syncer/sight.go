@@ -27,7 +27,7 @@ func (s *step) publishStanding(own ownState, status report.Node) {
 	if own.published == nil || s.facts.IsAgent {
 		return
 	}
-	standing := rollout.Standing{Runs: s.findings.Runs}
+	standing := rollout.Standing{Runs: s.findings.Runs, Incidents: true}
 	usesEarlierLeaves := s.view.Rounds != nil && own.published.Trust == ""
 	if usesEarlierLeaves {
 		standing.Runs.CA = rollout.Span{}
@@ -78,7 +78,7 @@ func (s *step) sight(status report.Node, own ownState) report.Sight {
 }
 
 func (s *step) addSelf(sight *report.Sight, own ownState) {
-	self := report.Member{Name: s.facts.Name, Down: s.view.Health != rollout.Ready}
+	self := report.Member{Name: s.facts.Name, Down: s.view.Health != rollout.Ready, SupportsIncidents: true}
 	switch {
 	case self.Down:
 		self.Note = "it is not ready: " + s.view.UnhealthyReason
@@ -110,6 +110,7 @@ func (s *step) addPeers(sight *report.Sight, own ownState) {
 		server := report.Member{Name: peer.Name, Down: peer.UnhealthyReason != "", Note: reasons[peer.Name]}
 		published := cmp.Or(peer.Report, &rollout.Report{})
 		standing := published.Standing
+		server.SupportsIncidents = standing.Incidents
 		switch {
 		case server.Down:
 			sight.AddTrouble(peer.Name, server.Note, s.view.Timeout)
