@@ -35,6 +35,16 @@ type AssumeRole struct {
 	Duration time.Duration
 }
 
+func (c Config) checkRole() error {
+	if c.AssumeRole == nil {
+		return nil
+	}
+	if err := c.AssumeRole.check(); err != nil {
+		return fmt.Errorf("assume role: %w", err)
+	}
+	return nil
+}
+
 func (r *AssumeRole) check() error {
 	if !arn.IsARN(r.RoleARN) {
 		return fmt.Errorf("%q is not an ARN such as arn:aws:iam::123456789012:role/pki", r.RoleARN)

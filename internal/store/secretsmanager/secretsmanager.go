@@ -77,10 +77,8 @@ func New(ctx context.Context, c Config) (*Store, error) {
 	if err := store.CheckName(c.Prefix); err != nil {
 		return nil, fmt.Errorf("name prefix: %w", err)
 	}
-	if c.AssumeRole != nil {
-		if err := c.AssumeRole.check(); err != nil {
-			return nil, fmt.Errorf("assume role: %w", err)
-		}
+	if err := c.checkRole(); err != nil {
+		return nil, err
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.Backoff = cmp.Or(c.Backoff, defaultBackoff)

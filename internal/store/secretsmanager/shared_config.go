@@ -3,7 +3,6 @@ package secretsmanager
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
@@ -15,10 +14,8 @@ var ErrNoRegion = errors.New("no AWS region is set")
 // a client of another service. fallbackRegion, if set, takes the place of
 // asking instance metadata when no region is configured.
 func AWSConfig(ctx context.Context, c Config, fallbackRegion string) (aws.Config, error) {
-	if c.AssumeRole != nil {
-		if err := c.AssumeRole.check(); err != nil {
-			return aws.Config{}, fmt.Errorf("assume role: %w", err)
-		}
+	if err := c.checkRole(); err != nil {
+		return aws.Config{}, err
 	}
 	cfg, err := loadAWSConfig(ctx, c.Profile, c.Region)
 	if err != nil {
