@@ -148,6 +148,7 @@ func TestAnImportedCluster(t *testing.T) {
 	})
 	server, agent := s.Nodes()[0], s.Nodes()[1]
 	old := s.Credentials()
+	s.run(server, 1, "import --server "+server.JoinURL()+" --token-file "+server.DataPath("server/token"), "only with embedded etcd")
 	s.run(server, 0, "import")
 	s.apply(nil)
 	s.run(server, 0, "install --role server")
