@@ -69,6 +69,9 @@ func readCAFile(name string, stdin io.Reader) ([]*x509.Certificate, error) {
 		return nil, err
 	}
 	clean, err := pki.CleanPEM(text)
+	if errors.Is(err, pki.ErrNoPEM) {
+		return nil, errors.New("it holds no PEM block; give a server's server/tls/server-ca.crt, and convert DER to PEM with openssl")
+	}
 	if err != nil {
 		return nil, err
 	}

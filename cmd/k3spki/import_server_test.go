@@ -162,7 +162,7 @@ func TestImportOverTheAPIRefusesWithTheReason(t *testing.T) {
 		"no hash":          {token: "marker", want: "--ca-file"},
 		"a wrong hash":     {token: "K10" + strings.Repeat("0", 64) + "::server:marker", want: "not the one in the token"},
 		"a wrong CA file":  {token: "marker", flags: "--ca-file " + fileWith(t, pkitest.Bundle(stranger)), want: "cannot be verified"},
-		"no CA in a file":  {token: "marker", flags: "--ca-file " + fileWith(t, "marker"), want: "no PEM block"},
+		"no CA in a file":  {token: "marker", flags: "--ca-file " + fileWith(t, "marker"), want: "no PEM block; give a server's"},
 		"not RKE2":         {flags: "--distribution rke2", want: "the server runs k3s"},
 		"another name":     {edit: func(r *remoteServer) { r.address = net.IPv4(127, 0, 0, 2) }, want: "tls-san"},
 		"k0s or a kubelet": {edit: func(r *remoteServer) { r.organization = "kubernetes" }, want: "For k0s"},

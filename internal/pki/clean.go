@@ -21,6 +21,9 @@ var (
 	escapes = strings.NewReplacer(`\r`, "\n", `\n`, "\n", `\/`, "/")
 )
 
+// ErrNoPEM is CleanPEM's error for text that holds no block.
+var ErrNoPEM = errors.New("no PEM block found: pass the file's content, not its path, and convert DER or PKCS#12 to PEM with openssl")
+
 // CleanPEM rewrites PEM as people save, paste and export it into plain blocks.
 // It accepts any line endings or none, a byte order mark, UTF-16, indentation,
 // escaped newlines, text around the blocks, base64 of the whole file, and
@@ -53,7 +56,7 @@ func CleanPEM(text string) (string, error) {
 		rest = after
 	}
 	if clean.Len() == 0 {
-		return "", errors.New("no PEM block found: pass the file's content, not its path, and convert DER or PKCS#12 to PEM with openssl")
+		return "", ErrNoPEM
 	}
 	return clean.String(), nil
 }
