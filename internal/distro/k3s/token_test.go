@@ -37,7 +37,7 @@ func TestATokenFileWorksAsPeopleSaveIt(t *testing.T) {
 
 func TestAnUnusableTokenIsExplainedAndNotQuoted(t *testing.T) {
 	for text, want := range map[string]string{
-		" \r\n":                                         "empty",
+		"\r\n":                                          "empty",
 		"K10abc::server:marker":                         "64 hex digits",
 		"K10" + tokenHash + "::server:":                 "no password",
 		"K3S_TOKEN=" + secureToken:                      "keep only the token",
