@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
 )
@@ -124,6 +125,22 @@ func TestTheReportNeedsNoKey(t *testing.T) {
 	reader.apply(status)
 	equal(t, "the state for a reader who is denied the keys", reader.State()["data.k3spki_status.this"].String("state"), "settled")
 	equal(t, "that reader's denied calls", denied.Hits(), 3)
+}
+
+func TestAScheduledPlanIsAsCheap(t *testing.T) {
+	t.Parallel()
+	s := onMoto(t, tf.Tofu)
+	denied := s.denyKeysToPlanner()
+	planner := s.asPlanner()
+	s.apply(scheduled(noKeys))
+	s.age(3 * pki.Year)
+	s.Apply("-refresh-only")
+
+	s.Write(keyless, scheduled(noKeys))
+	s.Apply(planner.plansCheaply(allFour("delete,create")).File)
+	s.atGeneration(2)
+	planner.plansCheaply(nil)
+	equal(t, "denied calls", denied.Hits(), 0)
 }
 
 func TestAPlanWithoutKeysSeesDrift(t *testing.T) {

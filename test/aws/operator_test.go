@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
 )
@@ -29,6 +30,9 @@ func arnIn(aws *moto.Proxy, region, secret string) string {
 func operatorRequests(aws *moto.Proxy, call moto.Call) []request {
 	if call.Action == "GetCallerIdentity" {
 		return nil // It needs no permission.
+	}
+	if call.Service == "kms" {
+		return []request{{action: "kms:" + call.Action, resource: fmt.Sprint(call.Params["KeyId"])}}
 	}
 	arn := arnIn(aws, call.Region, call.Secret)
 	all := []request{{action: "secretsmanager:" + call.Action, resource: arn}}
@@ -91,6 +95,9 @@ func TestPlanAndApplyCallWhatTheirPoliciesAllow(t *testing.T) {
 	aws := moto.New(t)
 	w := tf.New(t, tf.Tofu, aws.Env()...)
 	environment := w.Env
+	issuerKey, public := aws.SigningKey(moto.Region, "ECC_NIST_P256")
+	root := pkitest.Root("company")
+	w.WriteFile("chain.pem", root.Certify("issuing", public)+pkitest.Bundle(root))
 	run := func(settings string, generation, retireBefore int) {
 		t.Helper()
 		w.Write(fmt.Sprintf(`
@@ -103,6 +110,7 @@ resource "k3spki_cluster_ca" "this" {
   cluster            = "prod"
   generation         = %[2]d
   keep_keys_in_state = false
+  issuer             = { certificate_pem = file("chain.pem"), kms_key_id = %[6]q }
 }
 resource "k3spki_service_keys" "this" {
   cluster            = "prod"
@@ -137,7 +145,8 @@ data "k3spki_policy" "this" {
   access            = each.value
   purge             = each.key == "purge"
   other_kms_key_ids = [%[5]q]
-}`, settings, generation, retireBefore, moto.Region, keyID))
+  issuer_kms_key_id = %[6]q
+}`, settings, generation, retireBefore, moto.Region, keyID, issuerKey))
 		w.Env = slices.Concat(environment, aws.EnvAs("plan"))
 		plan := w.Plan()
 		w.Env = slices.Concat(environment, aws.EnvAs("apply"))
