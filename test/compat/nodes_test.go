@@ -165,7 +165,8 @@ func checkEtcdRestart(t *testing.T) {
 
 	m.Plant(recorded)
 	restarted := filepath.Join(t.TempDir(), "restarted")
-	m.Run(1, "sync", "--restart-command=touch '"+restarted+"'; false", longTimeout)
+	// The recorded grace period must not have ended, or new CAs call for a new restart.
+	m.Run(1, "sync", "--restart-command=touch '"+restarted+"'; false", longTimeout, "--grace=80y")
 	if kube.Exists(restarted) {
 		t.Error("sync does not know of the restart that failed, and has tried again at once")
 	}
