@@ -2,6 +2,7 @@ package provider
 
 import (
 	"encoding/base64"
+
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
