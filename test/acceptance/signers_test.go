@@ -126,7 +126,7 @@ func TestAnIssuerSignsInOneWay(t *testing.T) {
 	defer service.Close()
 	s.Env = append(s.Env, "VAULT_ADDR="+service.URL, "AWS_ENDPOINT_URL="+service.URL)
 	newCompany(t, nil, nil).save(s)
-	config := ""
+	var config strings.Builder
 	want := map[string]string{}
 	for name, c := range map[string]struct{ issuer, phrase string }{
 		"keyandkms": {issuer: issuer(`kms_key_id = "alias/a"`), phrase: "Set only one"},
@@ -138,8 +138,8 @@ func TestAnIssuerSignsInOneWay(t *testing.T) {
 		"otherarn":  {issuer: signedBy("kms_key_id", "arn:aws:iam::123456789012:role/a"), phrase: "not that of a KMS key"},
 	} {
 		address := "k3spki_cluster_ca." + name
-		config += block(address, `cluster = "`+name+`"`, c.issuer)
+		config.WriteString(block(address, `cluster = "`+name+`"`, c.issuer))
 		want[address] = c.phrase
 	}
-	s.refusesEach(config, want)
+	s.refusesEach(config.String(), want)
 }
