@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // rotateSigners makes the next generation under the same roots.
@@ -156,13 +154,5 @@ func checkReplacement(old, next authority, retireBefore int, now time.Time) erro
 	if err != nil {
 		return err
 	}
-	trial := pki.Leaf{CommonName: "trial", Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Validity: time.Hour}
-	leaf, err := signer.Issue(trial, signer.Key.Public(), now)
-	if err != nil {
-		return err
-	}
-	if _, err := pki.Verify(leaf, oldCerts, nextCerts, now); err != nil {
-		return fmt.Errorf("a client with the old bundle would reject new certificates: %w", err)
-	}
-	return nil
+	return signer.CheckAcceptedBy(oldCerts, nextCerts, now)
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"time"
 )
@@ -76,6 +77,21 @@ func Verify(cert *x509.Certificate, trusted, offered []*x509.Certificate, now ti
 		return nil, err
 	}
 	return chains[0], nil
+}
+
+// CheckAcceptedBy signs a server's certificate, and checks that a client which trusts trusted
+// accepts it when it comes with offered. It finds what [Verify] of the CA alone
+// cannot, such as a limit on the path length.
+func (ca CA) CheckAcceptedBy(trusted, offered []*x509.Certificate, now time.Time) error {
+	trial := Leaf{CommonName: "trial", Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Validity: time.Hour}
+	leaf, err := ca.Issue(trial, ca.Key.Public(), now)
+	if err != nil {
+		return err
+	}
+	if _, err := Verify(leaf, trusted, offered, now); err != nil {
+		return fmt.Errorf("a client with the old bundle would reject new certificates: %w", err)
+	}
+	return nil
 }
 
 // Chain returns the first certificate of bundle and its issuers, as far up as

@@ -69,7 +69,7 @@ func (r Reader) Read(ctx context.Context, wanted []distro.Leaf, now time.Time) I
 		}
 		var served *x509.Certificate
 		if spec.Address != "" {
-			served, _ = Handshake(ctx, spec.Address) // health is judged elsewhere
+			served, _ = Handshake(ctx, spec.Address, tls.Certificate{}) // health is judged elsewhere
 		}
 		chain, written := r.certificates(Locate(r.Host, spec.Path), &found)
 		if chain != nil {
@@ -160,16 +160,28 @@ func (r Reader) issuedAt(chain, bundle []*x509.Certificate, written time.Time) t
 	return cert.NotBefore
 }
 
-// Handshake returns the certificate that address serves, whether or not it is
-// valid. Nothing is sent over the connection.
-func Handshake(ctx context.Context, address string) (*x509.Certificate, error) {
+// Handshake returns the certificate that address serves, whether or not it is valid,
+// and even if the listener then refuses client, which may be zero. Nothing is sent
+// over the connection.
+func Handshake(ctx context.Context, address string, client tls.Certificate) (*x509.Certificate, error) {
+	var leaf *x509.Certificate
+	config := &tls.Config{
+		InsecureSkipVerify:   true, //nolint:gosec // an expired or unknown certificate is what is looked for
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &client, nil },
+		VerifyConnection: func(state tls.ConnectionState) error {
+			leaf = state.PeerCertificates[0]
+			return nil
+		},
+	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}} //nolint:gosec // an expired or unknown certificate is what is looked for
+	dialer := tls.Dialer{Config: config}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
-	if err != nil {
+	if err == nil {
+		_ = conn.Close()
+	}
+	if leaf == nil {
 		return nil, err
 	}
-	defer conn.Close()
-	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0], nil
+	return leaf, nil
 }

@@ -118,14 +118,6 @@ func acceptsLeaves(held certs, next pair, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	trial := pki.Leaf{CommonName: "trial", Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Validity: time.Hour}
-	leaf, err := signer.Issue(trial, signer.Key.Public(), now)
-	if err != nil {
-		return err
-	}
 	sent, _ := pki.ParseCertificates(next.bundle) // ParseCA has read it
-	if _, err := pki.Verify(leaf, held, sent, now); err != nil {
-		return fmt.Errorf("a node with the old bundle would reject new certificates: %w", err)
-	}
-	return nil
+	return signer.CheckAcceptedBy(held, sent, now)
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"net"
 	"strings"
-	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
@@ -119,28 +117,11 @@ func readPair(h host.Host, access kube.Access) (tls.Certificate, error) {
 	return tls.X509KeyPair([]byte(certificate), []byte(key))
 }
 
-// shows returns the certificate that the listener serves, whoever issued it, and
-// even if the listener then refuses ours. Nothing is sent over the connection.
+// shows returns the certificate that the listener serves, whoever issued it.
 func (l Listener) shows(ctx context.Context, h host.Host) (*x509.Certificate, error) {
-	var leaf *x509.Certificate
-	config := &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // an unknown certificate is what is looked for
-		VerifyConnection: func(state tls.ConnectionState) error {
-			leaf = state.PeerCertificates[0]
-			return nil
-		},
-	}
+	var pair tls.Certificate
 	if l.Client.Certificate != "" {
-		pair, _ := readPair(h, l.Client) // without it the listener only logs a complaint
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
+		pair, _ = readPair(h, l.Client) // without it the listener only logs a complaint
 	}
-	dialer := tls.Dialer{Config: config, NetDialer: &net.Dialer{Timeout: 10 * time.Second}}
-	conn, err := dialer.DialContext(ctx, "tcp", l.Address)
-	if err == nil {
-		_ = conn.Close()
-	}
-	if leaf == nil {
-		return nil, err
-	}
-	return leaf, nil
+	return leaves.Handshake(ctx, l.Address, pair)
 }
