@@ -125,6 +125,16 @@ linters:
           deny:
             - pkg: github.com/k3spki/terraform-provider-k3spki
               desc: a report is plain data, which the provider may read too
+        schedule:
+          list-mode: lax
+          files: ["${config-path}/internal/schedule/**", "!$test"]
+          allow:
+            - github.com/k3spki/terraform-provider-k3spki/internal/identity
+            - github.com/k3spki/terraform-provider-k3spki/internal/pki
+            - github.com/k3spki/terraform-provider-k3spki/internal/report
+          deny:
+            - pkg: github.com/k3spki/terraform-provider-k3spki
+              desc: a schedule is a pure function of a record and a report
         distro:
           list-mode: lax
           files:

@@ -1,12 +1,26 @@
 package identity
 
 import (
+	"crypto/x509"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // This file is what a schedule needs to know of the CAs. All of it works on an outline.
+
+// Window is [Trust.Window]. It checks no signature unless the CAs are imported,
+// since the record itself says which certificates are the current chain.
+func (r *Roots) Window() (notBefore, notAfter time.Time) {
+	var current []*x509.Certificate
+	for _, a := range r.authorities {
+		if a.imported != "" {
+			return r.Trust().Window()
+		}
+		current = append(current, a.certs(entry.current)...)
+	}
+	return pki.Window(current)
+}
 
 // SignUntil returns the latest end that signing CAs can have without new roots.
 // It is zero for imported CAs, whose root keys the store lacks. The end of a
@@ -44,7 +58,7 @@ func (r *Roots) EarlierRootGeneration() int {
 // renewsInTime reports whether r's own schedule answers for the end of its CAs:
 // a rotation comes first, and nothing above them that it keeps ends within a year.
 func (r *Roots) renewsInTime(now time.Time) bool {
-	_, end := r.Trust().Window()
+	_, end := r.Window()
 	if !r.Rotates() || !r.RotateAt().Before(end) {
 		return false
 	}

@@ -18,7 +18,7 @@ func Check(request identity.Request, before, after identity.Primary, now time.Ti
 	}
 	ca, isCA := request.(identity.CARequest)
 	if !isCA {
-		return checkRetiresInTime(head.RetireAfter, "rotate_every", head.RotateEvery)
+		return cmp.Or(checkRetiresInTime(head.RetireAfter, "rotate_every", head.RotateEvery), checkSize(request, after, now))
 	}
 	roots, err := identity.As[*identity.Roots](after)
 	if err != nil {
@@ -28,6 +28,7 @@ func Check(request identity.Request, before, after identity.Primary, now time.Ti
 		CheckDistribution(ca.Target(), roots.Distribution),
 		checkValidity(ca),
 		checkRetiresInTime(head.RetireAfter, "rotate_roots_every", head.RotateRootsEvery),
+		checkSize(request, after, now),
 	)
 	// What follows depends on the stored CAs. It must not come to block a later change.
 	isNew := before == nil || before.Head().Schedule != head.Schedule
@@ -57,13 +58,7 @@ func refuseOutage(cause, wayOut string) error {
 }
 
 func checkValidity(q identity.CARequest) error {
-	// Every rotation makes new signing CAs, so the shorter period is theirs.
-	argument := periodArgument(q.Schedule)
-	period := q.Schedule.RotateEvery
-	if roots := q.Schedule.RotateRootsEvery; roots != 0 && (period == 0 || roots < period) {
-		argument = "rotate_roots_every"
-		period = roots
-	}
+	argument, period := shortest(q.Schedule)
 	return cmp.Or(
 		checkShorter(argument, period, "validity", q.Validity),
 		checkShorter("rotate_roots_every", q.Schedule.RotateRootsEvery, "root_validity", q.RootValidity),
@@ -93,7 +88,7 @@ func checkRetiresInTime(after identity.Period, argument string, period identity.
 func checkStoredCAs(roots *identity.Roots) error {
 	argument := periodArgument(roots.Schedule)
 	due := roots.RotateAt()
-	if _, end := roots.Trust().Window(); !due.Before(end) {
+	if _, end := roots.Window(); !due.Before(end) {
 		return identity.Refuse(argument, "The CAs would expire before their rotation",
 			"The CAs of cluster %q, or a certificate above them, end on %s, and the next rotation would be due only on %s. "+
 				"Shorten %s, or first rotate by hand to CAs that last longer.",

@@ -11,8 +11,11 @@ import (
 )
 
 // hold reports whether a rotation that is due has to wait for the cluster.
-func (f facts) hold() (bool, []identity.Notice) {
+func (f facts) hold(rotation Step) (bool, []identity.Notice) {
 	reason := f.reasonToWait()
+	if reason == "" && f.awaitsRetirement(rotation) && !f.hasRoom(rotation) {
+		reason = "the record has no room for it until the old roots are retired"
+	}
 	if reason == "" {
 		return false, nil
 	}
@@ -20,7 +23,7 @@ func (f facts) hold() (bool, []identity.Notice) {
 		Argument: periodArgument(f.head.Schedule),
 		Title:    "A scheduled rotation is held back: " + name(f.head),
 		Detail: fmt.Sprintf("Generation %d has been due since %s, but %s. Run `k3spki report --cluster %s` to see more. "+
-			"The first plan after the cluster recovers rotates. To rotate regardless, put generation = %d in place of the schedule for one apply.",
+			"The first plan after that has changed rotates. To rotate regardless, put generation = %d in place of the schedule for one apply.",
 			f.head.Generation+1, stamp(f.head.RotateAt()), reason, f.head.Cluster, f.head.Generation+1),
 	}
 	roots, isCA := f.record.(*identity.Roots)
@@ -28,7 +31,7 @@ func (f facts) hold() (bool, []identity.Notice) {
 		return true, []identity.Notice{notice}
 	}
 
-	start, end := roots.Trust().Window()
+	start, end := roots.Window()
 	start = start.Add(pki.Backdate)
 	validity := end.Sub(start)
 	holdEnds := start.Add(validity / 3 * 2)
@@ -69,22 +72,30 @@ func name(head identity.Header) string {
 	return fmt.Sprintf("%s of %q", report.SubjectOf(head.Kind), head.Cluster)
 }
 
-// periodArgument names the argument that makes a schedule rotate.
-func periodArgument(s identity.Schedule) string {
-	if s.RotateEvery == 0 {
-		return "rotate_roots_every"
+// shortest returns the period after which a schedule rotates at the latest, and its argument.
+func shortest(s identity.Schedule) (argument string, period identity.Period) {
+	rootsFirst := s.RotateRootsEvery != 0 && s.RotateRootsEvery < s.RotateEvery
+	if s.RotateEvery == 0 || rootsFirst {
+		return "rotate_roots_every", s.RotateRootsEvery
 	}
-	return "rotate_every"
+	return "rotate_every", s.RotateEvery
+}
+
+func periodArgument(s identity.Schedule) string {
+	argument, _ := shortest(s)
+	return argument
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // roughly rounds d down to a unit that a reader cares about.
-func roughly(d time.Duration) string {
+func roughly(d time.Duration) string { return pki.FormatDuration(d.Truncate(unitFor(d))) }
+
+func unitFor(d time.Duration) time.Duration {
 	for _, unit := range []time.Duration{pki.Day, time.Hour, time.Minute} {
 		if d >= 2*unit {
-			return pki.FormatDuration(d.Truncate(unit))
+			return unit
 		}
 	}
-	return d.Truncate(time.Second).String()
+	return time.Second
 }

@@ -55,12 +55,13 @@ func Next(request identity.Request, record identity.Primary, reading report.Read
 	if due.IsZero() || now.Before(due) {
 		return step, notices
 	}
-	held, warnings := f.hold()
+	rotation := f.rotation()
+	held, warnings := f.hold(rotation)
 	notices = append(notices, warnings...)
 	if held {
 		return step, notices
 	}
-	return f.rotation(), notices
+	return rotation, notices
 }
 
 // facts is what a decision is made from.
@@ -83,7 +84,21 @@ func (f facts) rotation() Step {
 	// Terraform plans a replacement again during the apply, and fails if the two
 	// plans differ. So a rotation takes along only the retirement that was due with it.
 	step.RetireBefore, _ = Retirement(f.head.RetireAfter, f.record, f.reading, f.head.RotateAt())
+	if f.hasRoom(step) {
+		return step
+	}
+	step.RetireBefore, _ = Retirement(f.head.RetireAfter, f.record, f.reading, f.now)
+	if f.head.RotateRootsEvery != 0 && !f.hasRoom(step) && !f.awaitsRetirement(step) {
+		// The record is full of signing CAs from before the schedule, which only new roots can retire.
+		step.RootGeneration = step.Generation
+	}
 	return step
+}
+
+// awaitsRetirement reports whether retire_after will make more room than step does.
+func (f facts) awaitsRetirement(step Step) bool {
+	newest, _, _ := retirable(f.record)
+	return f.head.RetireAfter != 0 && step.RetireBefore < newest
 }
 
 // needsNewRoots reports whether a rotation that is due is one of the roots too.
