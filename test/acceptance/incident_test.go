@@ -72,7 +72,7 @@ func TestAnIncidentIsOneApply(t *testing.T) {
 // A target leaves the store as an apply does that dies after that write.
 func TestAnIncidentThatDiesIsFinishedByTheNextApply(t *testing.T) {
 	eachCLI(t, onDirectory, func(_ *testing.T, s *stack) {
-		const every = `rotate_every = "90d"`
+		const every = `rotate_every = "1y"`
 		config := func(arguments ...string) string {
 			return block(ca, arguments...) + block(keys, append(arguments, cheapKeys)...) + block(server, arguments...) + block(agent, arguments...)
 		}
