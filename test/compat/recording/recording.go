@@ -37,12 +37,19 @@ func Program(t testing.TB, p rig.Program) string {
 // Workspace returns a workspace whose provider is the one that [Program] names.
 func Workspace(t testing.TB, env ...string) *tf.Workspace {
 	t.Helper()
-	w := tf.New(t, tf.Tofu, env...)
 	if Active() {
-		const config = "provider_installation {\n  dev_overrides {\n    \"k3spki/k3spki\" = %q\n  }\n}\n"
-		w.WriteFile("released.tfrc", fmt.Sprintf(config, filepath.Dir(Program(t, rig.Provider))))
-		w.Env = append(w.Env, "TF_CLI_CONFIG_FILE="+filepath.Join(w.Dir, "released.tfrc"))
+		return ReleasedWorkspace(t, env...)
 	}
+	return tf.New(t, tf.Tofu, env...)
+}
+
+// ReleasedWorkspace returns a workspace that always has the released provider.
+func ReleasedWorkspace(t testing.TB, env ...string) *tf.Workspace {
+	t.Helper()
+	const config = "provider_installation {\n  dev_overrides {\n    \"k3spki/k3spki\" = %q\n  }\n}\n"
+	w := tf.New(t, tf.Tofu, env...)
+	w.WriteFile("released.tfrc", fmt.Sprintf(config, filepath.Dir(rig.Released(t, rig.Provider))))
+	w.Env = append(w.Env, "TF_CLI_CONFIG_FILE="+filepath.Join(w.Dir, "released.tfrc"))
 	return w
 }
 
