@@ -1,6 +1,6 @@
-# Nothing renews by itself in Terraform: a certificate that is due shows as a
+# Nothing renews without an apply: a certificate that is due shows as a
 # replacement in the next plan, and a CA near its end as a warning. report.sh
-# turns both into a failed job.
+# turns both into a failed job. See nightly/ for a job that applies.
 
 terraform {
   required_providers {

@@ -35,11 +35,14 @@ func (s *stack) date(name, field string) time.Time {
 	return date
 }
 
-// age stands in for the passing of time: it stores each record again, with its
-// dates that much earlier.
-func (s *stack) age(by time.Duration) {
+// age stands in for the passing of time: it stores the named records again, or
+// else all six, with their dates that much earlier.
+func (s *stack) age(by time.Duration, names ...string) {
 	s.t.Helper()
-	for _, name := range secretNames {
+	if names == nil {
+		names = secretNames
+	}
+	for _, name := range names {
 		record := s.record(name)
 		for _, field := range []string{"rotated_at", "roots_rotated_at"} {
 			if record[field] != nil {
@@ -126,17 +129,16 @@ func TestADateThatPassesBeforeTheApply(t *testing.T) {
 		var plan tf.Plan
 		var due time.Time
 		for lead := 3 * time.Second; !time.Now().Before(due); lead *= 2 {
-			s.age(period - time.Since(s.date("roots", "rotated_at")) - lead)
-			due = s.date("roots", "rotated_at").Add(period)
+			s.age(period-time.Since(s.date("agent-token", "rotated_at"))-lead, "agent-token")
+			due = s.date("agent-token", "rotated_at").Add(period)
 			plan = s.Plan()
-			due = slices.MinFunc([]time.Time{due, s.date("service-keys", "rotated_at").Add(period)}, time.Time.Compare)
 		}
-		equal(t, "the plan", plan.Changes[ca].Does(), "update")
-		time.Sleep(time.Until(s.date("roots", "rotated_at").Add(period)))
+		equal(t, "the plan", plan.Changes[agent].Does(), "update")
+		time.Sleep(time.Until(due))
 		tf.Says(t, s.Apply(plan.File), "A scheduled rotation waits for the next plan")
 		s.atGeneration(1)
 
-		s.age(pki.Day)
+		s.age(period)
 		s.Apply("-refresh-only")
 		tf.Says(t, s.Settled("-refresh=false"), "only a plan with a refresh rotates")
 
@@ -240,6 +242,7 @@ func TestSchedulesThatCannotWork(t *testing.T) {
 		}{
 			{"k3os cannot follow a schedule", []string{rotateEvery, `distribution = "k3os"`}},
 			{"never plans an outage", []string{rotateRoots, retireAfter, `distribution = "k0s"`, "allow_outage = true"}},
+			{"would outrun the record's size", []string{rotateEvery}},
 			{"validity is only 90d", []string{rotateEvery, rotateRoots, retireAfter, `validity = "90d"`}},
 		} {
 			address := fmt.Sprintf("k3spki_cluster_ca.case%d", i)
