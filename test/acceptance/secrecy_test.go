@@ -48,12 +48,18 @@ func (w *watch) run(token string, config ...string) {
 	w.shown["output"] += plan.Text + w.Apply(plan.File)
 	w.shown["plan files"] += plan.JSON + unzip(w.t, plan.File)
 	w.shown["state"] += w.ReadFile(tf.StateFile)
+	for _, resource := range w.State() {
+		encoded, _ := resource.Get("outline").(string) // It is null with keys in state.
+		outline, err := base64.StdEncoding.DecodeString(encoded)
+		must(w.t, err)
+		w.shown["state"] += string(outline)
+	}
 	w.secrets = append(w.secrets, w.record("agent-token").String("token"))
 	for _, name := range secretNames {
 		w.noteKeys(w.secret(name))
 		if name != "trust" {
-			encoded := base64.StdEncoding.EncodeToString([]byte(w.secret(name)))
-			w.secrets = append(w.secrets, encoded[len(encoded)-200:])
+			// The whole record, since an outline shares its public parts.
+			w.secrets = append(w.secrets, base64.StdEncoding.EncodeToString([]byte(w.secret(name))))
 		}
 	}
 }
