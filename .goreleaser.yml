@@ -33,6 +33,7 @@ archives:
       - LICENSE
       - { src: packaging/systemd/*, dst: systemd }
       - { src: packaging/openrc/*, dst: openrc }
+      - { src: packaging/prometheus/*, dst: prometheus }
 
 nfpms:
   - id: node-packages

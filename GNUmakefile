@@ -60,7 +60,7 @@ standins:
 	done
 
 test: build standins ## Run the unit, store, acceptance and release tests
-	@scripts/tools $(TEST_TOOLS) goreleaser
+	@scripts/tools $(TEST_TOOLS) goreleaser promtool
 	go test -timeout 20m $(TESTFLAGS) ./...
 	$(GO_TEST) $(TESTFLAGS) $$(go -C test list ./... | grep -Ev '/test/(e2e|hosts)(/|$$)')
 
