@@ -69,6 +69,8 @@ type node struct {
 	memory rollout.Memory
 	report *rollout.Report
 	turn   *rollout.Turn
+	// released is set if its k3spki knows no waves.
+	released bool
 	// seen is the index of the newest state of the store that it has read.
 	seen    int
 	syncing bool

@@ -71,6 +71,7 @@ func (w *world) observe(n *node) rollout.View {
 		if v.NeedsAccepted() {
 			v.Agent.Accepted = w.accepted(s)
 		}
+		v.Admission = w.admission(n, v)
 	} else if n.joined {
 		w.observeServer(n, s, &v)
 	}
@@ -118,18 +119,17 @@ func (w *world) observeServer(n *node, s state, v *rollout.View) {
 	}
 	v.Cluster = &rollout.Cluster{Lock: w.lock}
 	for _, other := range w.nodes {
-		switch {
-		case other == n || !other.registered:
-		case !other.agent:
-			peer := rollout.Peer{Name: other.name, Report: other.report}
-			if !w.serves(other) {
-				peer.UnhealthyReason = "down"
-			}
-			v.Cluster.Peers = append(v.Cluster.Peers, peer)
-		// A Node stays Ready for longer than a restart takes.
-		case v.WatchesAgents(w.lock.Record) && (other.report == nil || other.report.Trust != v.Rounds.Trust):
-			v.Cluster.OutdatedAgent = other.name
+		if other == n || !other.registered || other.agent {
+			continue
 		}
+		peer := rollout.Peer{Name: other.name, Report: other.report}
+		if !w.serves(other) {
+			peer.UnhealthyReason = "down"
+		}
+		v.Cluster.Peers = append(v.Cluster.Peers, peer)
+	}
+	if v.WatchesAgents(w.lock.Record) {
+		v.Cluster.OutdatedAgent = w.fleet(*v).OutdatedAgent()
 	}
 }
 

@@ -34,6 +34,7 @@ type world struct {
 	applies []*stored
 	lock    rollout.Lock
 	version int
+	wave    rollout.Wave
 
 	// faulty is set while things go wrong. Afterwards the cluster must converge.
 	faulty                    bool
@@ -109,6 +110,7 @@ func newWorld(seed int) *world {
 func (w *world) launch(agent bool) *node {
 	w.launched++
 	n := &node{name: fmt.Sprint(map[bool]string{true: "agent-", false: "server-"}[agent], w.launched), agent: agent, joins: true, hooked: true, seen: len(w.store) - 1}
+	n.released = w.chance(0.25)
 	w.nodes = append(w.nodes, n)
 	return n
 }
@@ -211,6 +213,7 @@ func (w *world) sync(n *node) {
 	ctx, kill := context.WithCancel(context.Background())
 	defer kill()
 	e := &effects{world: w, node: n, view: w.observe(n), version: w.version, kill: kill}
+	w.admit(n, e.view)
 	decision := rollout.Decide(e.view)
 	if decision.Verdict == rollout.Act || decision.Reason != n.verdict.Reason {
 		w.note("%s: %s: %s", n.name, decision.Verdict, decision.Reason)
