@@ -71,8 +71,9 @@ type Loop struct {
 const busyPoll = 2 * time.Second
 
 // turnWait is the least time that Run gives a server to admit an agent. A turn that
-// came after Run had ended would pass unused.
-const turnWait = 2 * time.Minute
+// came after Run had ended would pass unused. If no server admits any more, the agent
+// goes ahead within this time.
+const turnWait = rollout.AdmissionTimeout + time.Minute
 
 // maxFailures is the number of failed steps in a row after which Run gives up.
 const maxFailures = 3

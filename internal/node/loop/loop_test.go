@@ -25,8 +25,9 @@ type turn struct {
 
 // script plays its turns, and repeats the last.
 type script struct {
-	turns []turn
-	looks int
+	turns      []turn
+	looks      int
+	awaitsTurn bool
 }
 
 func (s *script) Observe(context.Context) (loop.Observation, error) {
@@ -34,6 +35,7 @@ func (s *script) Observe(context.Context) (loop.Observation, error) {
 	s.looks++
 	return loop.Observation{
 		Verdict: now.verdict, Restarts: now.verdict == rollout.Act, Apply: func(context.Context) error { return now.err },
+		AwaitsTurn: s.awaitsTurn,
 		Report: report.Node{
 			Identity:     []report.Item{{Name: "ca", Lag: 2}},
 			Certificates: []report.Certificate{{Path: "/a.crt", NotAfter: time.Unix(900, 0), RenewAt: time.Unix(600, 0)}},
@@ -70,6 +72,17 @@ func TestWhereASingleRunEnds(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestASingleRunOutlastsServersThatNoLongerAdmit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, s := newLoop(t, turn{verdict: rollout.Waiting})
+		s.awaitsTurn = true
+		began := time.Now()
+		if _, err := l.Run(t.Context(), 0); err != nil || time.Since(began) <= rollout.AdmissionTimeout {
+			t.Errorf("%v after %s", err, time.Since(began))
+		}
+	})
 }
 
 func TestWatchNeitherSpinsNorGivesUp(t *testing.T) {

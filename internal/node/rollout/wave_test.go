@@ -67,8 +67,8 @@ func TestWhenAnAgentWaitsForAWave(t *testing.T) {
 		"a refusal may be a starting server":  {given: []edit{due, answered(Forbidden)}, want: "working"},
 		"one that lasts is a released one":    {given: []edit{due, answered(Forbidden), heardFor(time.Minute)}, want: renews},
 		"a server may be restarting":          {given: []edit{due, answered(Unanswered), heardFor(time.Minute)}, want: "waiting"},
-		"but not for so long":                 {given: []edit{due, answered(Unanswered), heardFor(patience)}, want: renews},
-		"servers that no longer admit":        {given: []edit{due, answered(Read), heardFor(patience)}, want: renews},
+		"but not for so long":                 {given: []edit{due, answered(Unanswered), heardFor(AdmissionTimeout)}, want: renews},
+		"servers that no longer admit":        {given: []edit{due, answered(Read), heardFor(AdmissionTimeout)}, want: renews},
 		"a closed window asks for no seat": {given: []edit{due, closed, answered(Read)}, want: "waiting", says: "window", and: func(d Decision) bool {
 			return d.Turn.Ticket == "" && d.Turn.AwaitsWindow
 		}},

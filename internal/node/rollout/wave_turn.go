@@ -47,9 +47,9 @@ type Request struct {
 	OldTrust string `json:"old_trust,omitempty"`
 }
 
-// patience is how long an agent waits for servers that show no sign of admitting.
+// AdmissionTimeout is how long an agent waits for servers that show no sign of admitting.
 // It is well above the time in which one server takes over from another.
-const patience = 5 * time.Minute
+const AdmissionTimeout = 5 * time.Minute
 
 // NeedsAdmission reports whether an agent's decision can depend on [View.Admission].
 func (v View) NeedsAdmission() bool {
@@ -150,8 +150,8 @@ func (d *decider) awaitAdmission(restart Decision) Decision {
 		return working("%s, once it is certain that no server admits agents in waves", restart.Reason)
 	case d.Admission.Answer == Forbidden:
 		return restart
-	case silence >= patience:
-		restart.Warning = "no server has admitted agents for " + patience.String() + ", so this one restarts without waiting for a wave"
+	case silence >= AdmissionTimeout:
+		restart.Warning = "no server has admitted agents for " + AdmissionTimeout.String() + ", so this one restarts without waiting for a wave"
 		return restart
 	}
 	wait := waiting("%s, once a server admits this agent to a wave", restart.Reason)
