@@ -33,6 +33,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has not taken the stored {{ $labels.item }} in two days."
+      - alert: K3spkiReportFailing
+        expr: k3spki_report_failing == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write the report of {{ $labels.cluster }}, so Terraform cannot see the cluster."
       - alert: K3spkiCertificateExpiring
         expr: k3spki_certificate_expiry_timestamp_seconds{kind="leaf"} - time() < 7 * 86400
         labels: { severity: critical }

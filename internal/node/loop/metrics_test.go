@@ -15,7 +15,7 @@ import (
 
 func TestAServerExportsItsAgentsAndAllThatTheAlertRulesUse(t *testing.T) {
 	var metrics Metrics
-	metrics.observe(Observation{Report: report.Node{
+	metrics.observe(Observation{Reportings: []Reporting{{Cluster: "prod"}}, Report: report.Node{
 		Identity:     []report.Item{{Name: "ca"}},
 		Certificates: []report.Certificate{{Path: "/a.crt"}},
 		Agents: &report.Agents{

@@ -1,5 +1,5 @@
 rule_files: [../../../packaging/prometheus/k3spki.rules.yml]
-evaluation_interval: 5m
+evaluation_interval: 15m
 tests:
   # One server has had a rotation that took an hour. On the other, everything is wrong.
   - interval: 5m
@@ -14,6 +14,7 @@ tests:
       - { series: 'k3spki_agents{instance="well", state="current"}', values: 9x600 }
       - { series: 'k3spki_agents{instance="well", state="behind"}', values: 9x12 0x600 }
       - { series: 'k3spki_agents{instance="well", state="ignored"}', values: 1x600 }
+      - { series: 'k3spki_report_failing{instance="well"}', values: 1x2 0x600 }
       - { series: 'k3spki_agents_stuck{instance="well"}', values: 0x600 }
       - { series: 'k3spki_agents_unbounded{instance="well"}', values: 0x600 }
       - { series: 'k3spki_agents_certificate_expiry_timestamp_seconds{instance="well"}', values: 2000000x600 }
@@ -25,6 +26,7 @@ tests:
       - { series: 'k3spki_certificate_expiry_timestamp_seconds{instance="ill", kind="leaf"}', values: 500000x600 }
       - { series: 'k3spki_certificate_expiry_timestamp_seconds{instance="ill", kind="ca"}', values: 2000000x600 }
       - { series: 'k3spki_agents{instance="ill", state="down"}', values: 1x600 }
+      - { series: 'k3spki_report_failing{instance="ill"}', values: 1x600 }
       - { series: 'k3spki_agents_stuck{instance="ill"}', values: 1x600 }
       - { series: 'k3spki_agents_unbounded{instance="ill"}', values: 2x600 }
       - { series: 'k3spki_agents_certificate_expiry_timestamp_seconds{instance="ill"}', values: 500000x600 }
@@ -37,6 +39,7 @@ tests:
           - { labels: '{alertname="K3spkiStepsFailing", instance="ill"}', value: 1 }
           - { labels: '{alertname="K3spkiRestartingOften", instance="ill"}', value: 1 }
           - { labels: '{alertname="K3spkiBehindTheStore", instance="ill"}', value: 1 }
+          - { labels: '{alertname="K3spkiReportFailing", instance="ill"}', value: 1 }
           - { labels: '{alertname="K3spkiCertificateExpiring", instance="ill"}', value: 1 }
           - { labels: '{alertname="K3spkiCAExpiring", instance="ill"}', value: 1 }
           - { labels: '{alertname="K3spkiRolloutStopped", instance="ill"}', value: 1 }
