@@ -67,11 +67,7 @@ func unpack(root, name string) string {
 
 // serveK0s answers both kinds of joiner as the controller in root would, from its files.
 func serveK0s(t *testing.T, root string) string {
-	ca, key := pkitest.Must(pki.ParseCA(read(root, k0sPKI+"ca.crt"), pki.NewSecret(read(root, k0sPKI+"ca.key")))), pkitest.NewKey()
-	leaf := pkitest.Must(ca.Issue(pki.Leaf{
-		CommonName: "k0s-api", IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Validity: time.Hour,
-	}, key.Public(), time.Now()))
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return serveAsController(t, root, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, secret, _ := strings.Cut(r.Header.Get("Authorization"), ".")
 		who := map[string]string{"/api": "worker", "/v1beta1/ca": "controller"}[r.URL.Path]
 		manifest, _ := os.ReadFile(filepath.Join(root, k0sDir, "manifests/k3spki", who+"-token.yaml"))
@@ -82,6 +78,15 @@ func serveK0s(t *testing.T, root string) string {
 		file := func(name string) []byte { return []byte(read(root, k0sPKI+name)) }
 		_ = json.NewEncoder(w).Encode(map[string][]byte{"cert": file("ca.crt"), "key": file("ca.key"), "saKey": file("sa.key"), "saPub": file("sa.pub")})
 	}))
+}
+
+// serveAsController serves with a certificate from the CA below root.
+func serveAsController(t *testing.T, root string, handler http.Handler) string {
+	ca, key := pkitest.Must(pki.ParseCA(read(root, k0sPKI+"ca.crt"), pki.NewSecret(read(root, k0sPKI+"ca.key")))), pkitest.NewKey()
+	leaf := pkitest.Must(ca.Issue(pki.Leaf{
+		CommonName: "k0s-api", IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, Usages: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, Validity: time.Hour,
+	}, key.Public(), time.Now()))
+	server := httptest.NewUnstartedServer(handler)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{leaf.Raw}, PrivateKey: key}}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()

@@ -126,6 +126,7 @@ func TestMistakesInSyncsSettings(t *testing.T) {
 	for args, want := range map[string]string{
 		"--renew-between 80,50": "the lower first", "--renew-between 50": "two percentages", "--renew-between 1,2,3": "two percentages",
 		"--maintenance-window soon": "one span", "--interval 0s": "above zero", "--service-manager upstart": "systemd", "--watch --dry-run": "watch",
+		"--max-unavailable 0": "from 1 up", "--max-unavailable 101%": "to 100%",
 		"--grace -1h": "not a duration", "--watch --metrics-address 9478": "HOST:PORT", "--watch --metrics-address 127.0.0.1:99999": "HOST:PORT",
 	} {
 		s.want(exitUsage, "sync --root "+root+" "+args, want)

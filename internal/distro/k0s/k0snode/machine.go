@@ -87,9 +87,8 @@ func (m Machine) kubeletCA() []leaves.Authority {
 
 // useKubeletsAPI has a worker reach the API as its kubelet does, once that has joined.
 func (m *Machine) useKubeletsAPI() {
-	kubeconfig, _ := m.host.Read(m.layout.KubeletConfig())
-	pair, _ := m.host.Read(m.kubelet.ClientFile())
-	server := distro.KubeconfigServer(kubeconfig)
+	server, access := m.kubeletAccess()
+	pair, _ := m.host.Read(access.Certificate)
 	block, _ := pem.Decode([]byte(pair))
 	if server == "" || block == nil {
 		return
@@ -104,7 +103,14 @@ func (m *Machine) useKubeletsAPI() {
 	}
 	m.facts.Name = name
 	m.facts.APIs = []string{server}
-	m.facts.Access = kube.Access{Bundle: k0s.KubeconfigCA(kubeconfig), Certificate: m.kubelet.ClientFile(), Key: m.kubelet.ClientFile()}
+	m.facts.Access = access
+}
+
+// kubeletAccess returns the kubelet's API server and credentials. The server is empty until it has joined.
+func (m Machine) kubeletAccess() (server string, access kube.Access) {
+	kubeconfig, _ := m.host.Read(m.layout.KubeletConfig())
+	pair := m.kubelet.ClientFile()
+	return distro.KubeconfigServer(kubeconfig), kube.Access{Bundle: k0s.KubeconfigCA(kubeconfig), Certificate: pair, Key: pair}
 }
 
 // apiServer returns the URL at which a controller reaches its own API server.

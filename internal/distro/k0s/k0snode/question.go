@@ -2,16 +2,12 @@ package k0snode
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro"
-	"github.com/k3spki/terraform-provider-k3spki/internal/distro/k0s"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/steps"
-	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
 // rootCAPath has the ca.crt of the leading controller. See root-ca-file in
@@ -23,9 +19,9 @@ const rootCAPath = "/api/v1/namespaces/kube-system/configmaps/kube-root-ca.crt"
 // CA that is renewed on its key signs the same certificates. The token does not
 // matter to a worker that has joined.
 func (m Machine) askForCA(ctx context.Context) records.Answer {
-	kubeconfig, _ := m.host.Read(m.layout.KubeletConfig()) // absent until it has joined
-	own := k0s.KubeconfigCA(kubeconfig)
-	api, err := m.kubeletClient(distro.KubeconfigServer(kubeconfig), own)
+	server, access := m.kubeletAccess()
+	own := access.Bundle
+	api, err := kube.New(m.host, server, access)
 	if err != nil {
 		return records.Answer{}
 	}
@@ -39,21 +35,4 @@ func (m Machine) askForCA(ctx context.Context) records.Answer {
 		return records.Answer{}
 	}
 	return records.Answer{Digest: steps.Digest(own, served), InStep: true}
-}
-
-// kubeletClient returns a client with the kubelet's certificate, whose file has its key too.
-func (m Machine) kubeletClient(url, ca string) (kube.Client, error) {
-	roots, err := pki.ParseCertificates(ca)
-	if err != nil {
-		return kube.Client{}, err
-	}
-	text, err := m.host.Read(m.kubelet.ClientFile())
-	if err != nil {
-		return kube.Client{}, err
-	}
-	pair, err := tls.X509KeyPair([]byte(text), []byte(text))
-	if err != nil {
-		return kube.Client{}, err
-	}
-	return kube.NewWith(url, pki.Pool(roots...), pair), nil
 }
