@@ -114,6 +114,17 @@ var incidentBreaks = map[report.Subject]string{
 	report.AgentToken: "Whatever holds the agent token without reading the store can no longer join.",
 }
 
+const aboutIncidentPace = "The cluster waits for no grace period, maintenance window or workload. It needs the same label on all four resources."
+
+// sharedTokenAdvice is empty unless leaked is an agent token that an imported cluster may not have learned.
+func sharedTokenAdvice(leaked identity.Primary) string {
+	token, isToken := leaked.(*identity.Token)
+	if !isToken || token.Kind != identity.KindAgentToken || !token.Pending {
+		return ""
+	}
+	return " If the agents still use the server token, its holder can read the new agent token too. The cluster then asks you to rotate that once more."
+}
+
 // incidentNotices returns the warnings about a rotation under a label.
 func incidentNotices(label identity.Label, outcome ledger.Outcome) []identity.Notice {
 	if outcome.Action != identity.Rotate || label.Text == "" {
@@ -126,7 +137,7 @@ func incidentNotices(label identity.Label, outcome ledger.Outcome) []identity.No
 		return []identity.Notice{{
 			Argument: "incident",
 			Title:    fmt.Sprintf("An incident revokes the old %s of %q", subject, head.Cluster),
-			Detail:   incidentBreaks[subject] + "\n\nThe cluster waits for no grace period, maintenance window or workload. It needs the same label on all four resources.",
+			Detail:   incidentBreaks[subject] + sharedTokenAdvice(outcome.Before) + "\n\n" + aboutIncidentPace,
 		}}
 	case head.Incident != "" && head.Incident != label.Text:
 		return []identity.Notice{{

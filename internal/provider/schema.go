@@ -7,7 +7,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/booldefault"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/int64default"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -82,16 +81,6 @@ func clusterArgument(description string) schema.StringAttribute {
 		Required:            true,
 		Validators:          []validator.String{validName("cluster")},
 		MarkdownDescription: description,
-	}
-}
-
-func generationArgument(description string) schema.Int64Attribute {
-	return schema.Int64Attribute{
-		Optional:            true,
-		Computed:            true,
-		Default:             int64default.StaticInt64(1),
-		Validators:          []validator.Int64{validGeneration()},
-		MarkdownDescription: description + " It must be known at plan time. Defaults to `1`.",
 	}
 }
 
