@@ -26,8 +26,6 @@ import (
 
 const (
 	tokenFile = "/etc/k0s/k3spki/token"
-	// authenticationPath is where API servers publish their client CAs.
-	authenticationPath = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication"
 	// convergence bounds a whole rotation on an overloaded machine.
 	convergence = 12 * time.Minute
 )
@@ -199,7 +197,11 @@ func TestK0s(t *testing.T) {
 	t.Log("the old service keys retire")
 	load.Add("second", s.Credentials())
 	load.Drop("first/pod")
+	pkitest.Must(0, s.Admin().Create(t.Context(), kube.SecretsPath, kube.TokenSecret("ci", first.Pod.Token())))
 	s.apply("generation = 2", "generation = 3, retire_before = 3", "generation = 2")
+	s.await(all, 3, "an old key signed the token in 1 Secret (default/ci)")
+	s.wantStarts(3)
+	pkitest.Must(0, s.Admin().Do(t.Context(), http.MethodDelete, kube.SecretsPath+"/ci", nil, nil))
 	s.converge()
 	s.wantStarts(4)
 	load.Stop().Check(t)
@@ -229,13 +231,13 @@ func TestK0s(t *testing.T) {
 	s.converge()
 	s.answers(http.StatusOK, "a worker to join under the new CA", s.launch("agent"), "/api")
 
-	t.Log("the old CAs are trusted until the last of those steps")
-	const stillTrusted = "still trust the retired CA"
-	s.await(all[:1], 0, stillTrusted)
-	pkitest.Must(0, s.Admin().Do(t.Context(), http.MethodDelete, authenticationPath, nil, nil))
-	s.answers(http.StatusOK, "the API servers to publish their CAs again", s.Admin(), authenticationPath)
-	if status := rig.MustRun(t, s.command(all[0].Root, "status")); strings.Contains(fmt.Sprint(status), stillTrusted) {
-		t.Error(status)
+	t.Log("aggregated API servers are left with the new CAs alone")
+	var published struct{ Data map[string]string }
+	pkitest.Must(0, s.Admin().Get(t.Context(), kube.AuthenticationPath, &published))
+	for key, file := range map[string]string{"client-ca-file": "ca.crt", "requestheader-client-ca-file": "front-proxy-ca.crt"} {
+		if current := pkitest.Must(os.ReadFile(all[0].DataPath("pki/" + file))); published.Data[key] != string(current) {
+			t.Errorf("%s is not %s alone:\n%s", key, file, published.Data[key])
+		}
 	}
 
 	t.Log("a controller that is stopped holds the others up, until it has left etcd")
