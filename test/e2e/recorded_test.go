@@ -109,6 +109,15 @@ func (r replay) annotation(agent *cluster.Node) recording.Snapshot {
 	return recording.Snapshot{"annotations/k3spki/report.json": node.Metadata.Annotations["k3spki/report"]}
 }
 
+// endWaves spares agents the wait for a `sync --watch` that has been stopped.
+func (r replay) endWaves() {
+	r.t.Helper()
+	err := r.Admin().Do(r.t.Context(), http.MethodDelete, leasesPath+"/k3spki-waves", nil, nil)
+	if err != nil && kube.Code(err) != http.StatusNotFound {
+		r.t.Fatal(err)
+	}
+}
+
 // settle syncs a node until it has nothing left to do.
 func (r replay) settle(n *cluster.Node) {
 	r.t.Helper()
@@ -139,6 +148,7 @@ func TestReleasedRoundsOfK3s(t *testing.T) {
 	r.settle(r.server)
 	r.check("settled-agent", agent, onAgent.Metrics(r.syncFlags(agent)...), onAgent.Status(), r.annotation(agent))
 	r.check("settled-server", r.server, onServer.Metrics(r.syncFlags(r.server)...), onServer.Status(), r.leases())
+	r.endWaves()
 
 	t.Log("a round waits for the maintenance window")
 	r.store.Rotate("k3s/server-token")

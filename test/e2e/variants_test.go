@@ -234,6 +234,7 @@ func (s *site) checkAgentsRights(agent *cluster.Node) {
 		{kube.NodesPath + "/" + agent.Name, annotate, true},
 		{kube.NodesPath + "/" + agent.Name, kube.Object{"labels": kube.Object{kube.ControlPlaneLabel: "true"}}, false},
 		{leases + "k3spki", annotate, false},
+		{leases + "k3spki-waves", annotate, false},
 		{leases + "k3spki-server-server-1", annotate, false},
 	} {
 		err := kubelet.Do(s.t.Context(), http.MethodPatch, c.path, kube.Object{"metadata": c.metadata}, nil)
