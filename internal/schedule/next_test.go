@@ -1,6 +1,7 @@
 package schedule_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -97,11 +98,8 @@ func TestNext(t *testing.T) {
 		}
 		for _, record := range records {
 			got, notices := schedule.Next(c.request, record, c.reading, day(c.day))
-			said := ""
-			for _, notice := range notices {
-				said += notice.Title + ": " + notice.Detail + "\n"
-			}
-			if got != c.want || !strings.Contains(said, c.says) || c.says == "" && c.reading.Exists && said != "" {
+			said := fmt.Sprint(notices)
+			if got != c.want || !strings.Contains(said, c.says) || c.says == "" && c.reading.Exists && len(notices) > 0 {
 				t.Errorf("%s: got %+v and %q, want %+v and %q", name, got, said, c.want, c.says)
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -234,7 +235,7 @@ func TestAScheduleThatReadsNoKeys(t *testing.T) {
 func TestSchedulesThatCannotWork(t *testing.T) {
 	eachCLI(t, onDirectory, func(t *testing.T, s *stack) {
 		s.apply(block(ca, `distribution = "k3os"`))
-		config := block(ca, `distribution = "k3os"`) + block(agent, rotateEvery)
+		blocks := []string{block(ca, `distribution = "k3os"`), block(agent, rotateEvery)}
 		want := map[string]string{agent: "k3os cannot follow a schedule"}
 		for i, c := range []struct {
 			refusal   string
@@ -246,10 +247,10 @@ func TestSchedulesThatCannotWork(t *testing.T) {
 			{"validity is only 90d", []string{rotateEvery, rotateRoots, retireAfter, `validity = "90d"`}},
 		} {
 			address := fmt.Sprintf("k3spki_cluster_ca.case%d", i)
-			config += block(address, append(c.arguments, fmt.Sprintf(`cluster = "case%d"`, i))...)
+			blocks = append(blocks, block(address, append(c.arguments, fmt.Sprintf(`cluster = "case%d"`, i))...))
 			want[address] = c.refusal
 		}
-		s.refusesEach(config, want)
+		s.refusesEach(strings.Join(blocks, ""), want)
 		s.refuses(block(keys, rotateEvery, generation(2))+block(agent, `rotate_every = "1500ms"`),
 			`"generation" cannot be specified when "rotate_every" is specified`, "a whole number of seconds")
 	})
@@ -274,4 +275,30 @@ func TestMustExistNamesEachMissingCluster(t *testing.T) {
 			block(server, "cluster = terraform_data.name.output", mustExist, rotateEvery))
 		s.Fails("apply -auto-approve", `no server-token secret for cluster "late"`)
 	})
+}
+
+func TestAScheduleAndWhatPeopleDoByHand(t *testing.T) {
+	t.Parallel()
+	s := onDirectory(t, tf.Tofu)
+	const yearly = `rotate_every = "1y"`
+	s.apply(block(ca, yearly), block(agent, yearly))
+
+	t.Log("root_generation asks for new roots at once")
+	s.Write(block(ca, yearly, "root_generation = 2"), block(agent, yearly))
+	plan := s.plans(map[string]string{ca: destroyFirst.actions})
+	tf.Says(t, plan.Text, "Generation 2: new roots")
+	s.Apply(plan.File)
+
+	t.Log("a tainted resource is adopted, and a lost secret is repaired before it is rotated")
+	s.age(2*pki.Year, "agent-token")
+	s.Apply("-refresh-only")
+	s.remove("agent-token")
+	s.Must("taint", ca)
+	tf.Says(t, s.Apply(), "the store has to be repaired first")
+	equal(t, "the generations", s.record("roots").String("generation")+s.record("agent-token").String("generation"), "21")
+	s.plans(map[string]string{agent: destroyFirst.actions})
+
+	t.Log("a rotation that is due does not block a destroy")
+	s.Destroy()
+	equal(t, "the token's generation", s.record("agent-token").String("generation"), "1")
 }
