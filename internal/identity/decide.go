@@ -76,7 +76,7 @@ func refuseOwner(t Target, owner string) error {
 type Attempt struct {
 	Now time.Time
 	// Rehearsal is set when the record is only for a plan and will be thrown
-	// away. It may then get cheaper keys, and must fit with room to spare.
+	// away. It may then get cheaper keys.
 	Rehearsal bool
 	// Context bounds the calls to an issuer. It may be nil.
 	Context context.Context

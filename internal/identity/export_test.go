@@ -21,7 +21,7 @@ func (r *Roots) AtGeneration(generation int) *Roots {
 	aged.RootGeneration = generation
 	aged.RetireBefore = generation
 	earlier := slices.Repeat([]string{strings.Repeat("0", signerIDLength)}, generation-1)
-	aged.Signers = append(earlier, r.Signers...)
+	aged.Signers = slices.Concat(earlier, r.Signers)
 	aged.shrinkToFit()
 	return aged
 }

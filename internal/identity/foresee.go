@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -90,7 +91,7 @@ func (k *ServiceKeys) double() (double, error) {
 	}
 
 	// The file keeps its order, which is that of the keys' generations.
-	file := ""
+	var file strings.Builder
 	for _, key := range trusted {
 		var block string
 		switch {
@@ -104,9 +105,9 @@ func (k *ServiceKeys) double() (double, error) {
 		if err != nil {
 			return double{}, err
 		}
-		file += block
+		file.WriteString(block)
 	}
-	record.ServiceKey = pki.NewSecret(file)
+	record.ServiceKey = pki.NewSecret(file.String())
 	doubled, err := record.Trusted()
 	if err != nil {
 		return double{}, err

@@ -32,7 +32,7 @@ func ImportCAs(cluster string, distribution Distribution, bundles map[Purpose]st
 	if err := roots.recordHashAndSigner(now); err != nil {
 		return nil, err
 	}
-	if !fitsWithSpare(roots, headerSpare) || !roots.leavesRoomAfterImport(now) {
+	if !fits(roots, headerSpare) || !roots.leavesRoomAfterImport(now) {
 		return nil, errors.New("the CA files together exceed the 64 KiB that a secret holds, or leave no room for a rotation; " +
 			"take unused certificates out of them with `k3s certificate rotate-ca` first")
 	}
@@ -91,7 +91,7 @@ func ImportServiceKeys(cluster string, serviceKey, servingKubeletKey, clientKube
 	if err := keys.generateKubeletKeys(); err != nil {
 		return nil, err
 	}
-	if !fitsWithSpare(keys, headerSpare) || !keys.leavesRoomAfterImport() {
+	if !fits(keys, headerSpare) || !keys.leavesRoomAfterImport() {
 		return nil, errors.New("the keys together exceed the 64 KiB that a secret holds, or leave no room for a rotation; take unused ones out first")
 	}
 	return keys, keys.verify()

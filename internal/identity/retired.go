@@ -45,7 +45,7 @@ func (k *ServiceKeys) keepRetired(old *ServiceKeys) error {
 		return err
 	}
 	// They only help a cluster that is behind, so they must never block a change.
-	if k.retired != "" && !fitsWithSpare(k, headerSpare) {
+	if k.retired != "" && !fits(k, headerSpare) {
 		k.retired = ""
 	}
 	return nil

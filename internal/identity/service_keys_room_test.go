@@ -62,13 +62,14 @@ func TestServiceKeysHaveAWayOnWithAnyAlgorithm(t *testing.T) {
 
 func TestImportedServiceKeysHaveAWayOn(t *testing.T) {
 	t.Parallel()
-	file := pkitest.SEC1(pkitest.NewKey())
+	var file strings.Builder
+	file.WriteString(pkitest.SEC1(pkitest.NewKey()))
 	var largest identity.Primary
 	for {
 		for range 10 {
-			file += pkitest.Must(pki.EncodePublicKeys(pkitest.NewKey().Public()))
+			file.WriteString(pkitest.Must(pki.EncodePublicKeys(pkitest.NewKey().Public())))
 		}
-		imported, err := identity.ImportServiceKeys("prod", pki.NewSecret(file), pki.Secret{}, pki.Secret{}, time.Now())
+		imported, err := identity.ImportServiceKeys("prod", pki.NewSecret(file.String()), pki.Secret{}, pki.Secret{}, time.Now())
 		if err != nil {
 			pkitest.WantError(t, err, "no room for a rotation")
 			break

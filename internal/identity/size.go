@@ -9,15 +9,12 @@ import (
 const MaxSize = 65536
 
 const (
-	// rehearsalMargin covers the few bytes by which signatures and keys vary in
-	// length, so that a record that fits at plan also fits at apply.
-	rehearsalMargin = 128
 	// headerSpare is left free by a rotation, for what a change in place may add:
 	// an owner, a schedule, a label.
 	headerSpare = 512
 	// frameSize bounds the format, the checksum and the short fields of any record.
 	frameSize = 320
-	// headerRoom is what a forecast sets aside for the three above, unless the header needs more.
+	// headerRoom is what a forecast sets aside for a header and the two above, unless the header needs more.
 	headerRoom = 1536
 )
 
@@ -27,15 +24,8 @@ func roomFor(h Header) int {
 	return max(headerRoom, len(encoded)+frameSize+headerSpare)
 }
 
-// fits reports whether record, and each record derived from it, fits in a secret.
-func fits(record Primary, at Attempt) bool {
-	if at.Rehearsal {
-		return fitsWithSpare(record, rehearsalMargin)
-	}
-	return fitsWithSpare(record, 0)
-}
-
-func fitsWithSpare(record Primary, spare int) bool {
+// fits reports whether record, and each record derived from it, fits in a secret with bytes to spare.
+func fits(record Primary, spare int) bool {
 	for _, member := range record.Family() {
 		data, err := Encode(member)
 		if err != nil || len(data)+spare > MaxSize {
@@ -54,7 +44,7 @@ func (r *Roots) shrinkToFit() bool {
 // shrinkHistory drops what only helps a cluster that is behind, and so must
 // never block a change. It leaves the bundles as they are.
 func (r *Roots) shrinkHistory(spare int) bool {
-	if fitsWithSpare(r, spare) {
+	if fits(r, spare) {
 		return true
 	}
 	// After an incident, the cluster is still under the roots of this generation.
@@ -80,7 +70,7 @@ func (r *Roots) shrinkHistory(spare int) bool {
 func (r *Roots) tryEach(spare int, cuts ...func()) bool {
 	for _, cut := range cuts {
 		cut()
-		if fitsWithSpare(r, spare) {
+		if fits(r, spare) {
 			return true
 		}
 	}

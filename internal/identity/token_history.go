@@ -39,11 +39,15 @@ func (q TokenRequest) checkKeep() error {
 // checkRoom refuses a new generation that does not fit. The margin is the same
 // in a plan and an apply, because random passwords have one length.
 func (t *Token) checkRoom() error {
-	if fitsWithSpare(t, headerSpare) {
+	spare := headerSpare
+	if t.IsIncident() {
+		spare = 0 // The first leak of a full token is answered with nothing given up.
+	}
+	if fits(t, spare) {
 		return nil
 	}
 	tooMany := sort.Search(len(t.Passwords), func(count int) bool {
-		return count > 0 && !fitsWithSpare(t.keeping(count), headerSpare)
+		return count > 0 && !fits(t.keeping(count), headerSpare)
 	})
 	// Half of what fits leaves room for longer passwords and numbers.
 	advised := max(MinKeptPasswords, tooMany/2)

@@ -88,6 +88,11 @@ func TestAFullTokenHasAWayOn(t *testing.T) {
 			stored = next
 			continue
 		}
+		if refusedAt == nil {
+			leaked := request
+			leaked.Incident.Text = strings.Repeat("x", identity.MaxLabelLength)
+			step[*identity.Token](t, leaked, stored)
+		}
 		refusedAt = append(refusedAt, request.Generation)
 		request.Keep = pkitest.Must(strconv.Atoi(advice(t, refusal)["keep_passwords"]))
 		stored = step[*identity.Token](t, request, stored)
