@@ -73,7 +73,7 @@ func certificateSchema() schema.Schema {
 			"expires_at":        result("When it expires (RFC 3339)."),
 			"issuer_generation": schema.Int64Attribute{Computed: true, MarkdownDescription: "The generation of the CA that signed it."},
 			"due":               result("Why the latest refresh found that it must be replaced, or null."),
-			"secret_arn":        result("The ARN of its secret, or the path in a directory store."),
+			"secret_arn":        result("The ARN of its secret, or its path in Vault or a directory store."),
 			"in_sync":           inSyncAttribute(),
 			"stored":            storedAttribute(),
 			"record":            recordAttribute(),

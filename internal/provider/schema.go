@@ -47,7 +47,7 @@ func identitySchema(description string, own map[string]schema.Attribute) schema.
 			MarkdownDescription: "A name for this configuration, such as its workspace. " +
 				"A configuration with another `owner` can neither adopt nor rotate the identity.",
 		},
-		"secret_arn": result("The ARN of the secret that nodes read, or its path in a directory store."),
+		"secret_arn": result("The ARN of the secret that nodes read, or its path in Vault or a directory store."),
 		"in_sync":    inSyncAttribute(),
 		"summary":    result("One sentence on the latest change to the identity. In a plan, it describes the change that the apply would make."),
 		"impact": result("The worst that the change in `summary` does to a running cluster: " +
