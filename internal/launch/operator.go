@@ -133,7 +133,19 @@ func (o Operator) Policy() (string, error) {
 	if o.IssuerKeyID != "" {
 		statements = append(statements, o.useIssuerKey())
 	}
-	// Without spaces, since IAM bounds the size of a policy.
+	return compactPolicy(statements...)
+}
+
+// IssuerPolicy is the part of Policy that a role still needs if its store is not on AWS.
+func (o Operator) IssuerPolicy() (string, error) {
+	if err := o.Check(); err != nil {
+		return "", err
+	}
+	return compactPolicy(o.useIssuerKey())
+}
+
+// compactPolicy has no spaces, since IAM bounds the size of a policy.
+func compactPolicy(statements ...statement) (string, error) {
 	text, err := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": statements})
 	return string(text), err
 }

@@ -67,7 +67,7 @@ func (*policyDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, r
 			"kms_key_id":        text("The id, ARN or alias of the secrets' key. Defaults to the provider's."),
 			"other_kms_key_ids": otherKeysArgument(),
 			"issuer_kms_key_id": text("The `kms_key_id` of the CAs' `issuer`. A `plan` role may get its public key, and an `apply` role may sign with it too."),
-			"iam_policy":        schema.StringAttribute{Computed: true, MarkdownDescription: "The IAM policy in JSON. Null on a Vault store."},
+			"iam_policy":        schema.StringAttribute{Computed: true, MarkdownDescription: "The IAM policy in JSON. On a Vault store it covers only `issuer_kms_key_id`, and is null without that."},
 			"vault_policy":      schema.StringAttribute{Computed: true, MarkdownDescription: "The Vault policy in HCL. Null on any other store."},
 		},
 	}
@@ -104,11 +104,23 @@ func (m *policyModel) render(from providerModel, diags *diag.Diagnostics) error 
 		return err
 	}
 	if _, isVault := open.Vault(from.storeAddress()); isVault {
-		policy, err := operator.VaultPolicy(from.storeAddress())
-		m.VaultPolicy = types.StringValue(policy)
-		return err
+		return m.renderOnVault(operator, from.storeAddress())
 	}
 	policy, err := operator.Policy()
+	m.IAMPolicy = types.StringValue(policy)
+	return err
+}
+
+func (m *policyModel) renderOnVault(operator launch.Operator, store string) error {
+	policy, err := operator.VaultPolicy(store)
+	if err != nil {
+		return err
+	}
+	m.VaultPolicy = types.StringValue(policy)
+	if operator.IssuerKeyID == "" {
+		return nil
+	}
+	policy, err = operator.IssuerPolicy()
 	m.IAMPolicy = types.StringValue(policy)
 	return err
 }

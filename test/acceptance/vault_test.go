@@ -51,6 +51,10 @@ func (s *stack) under(policy string) *stack {
 	return &other
 }
 
+func (s *stack) tryK3spki(args ...string) rig.Result {
+	return rig.Run(s.t, rig.Command{Path: rig.Build(s.t, rig.K3spki), Args: append(args, "--cluster", "prod"), Env: s.Env})
+}
+
 // writeOf picks the writes of one of the cluster's secrets.
 func (v *vaultStore) writeOf(name string) vault.Call {
 	return vault.Call{Method: http.MethodPost, Path: v.Path("data", secretID(name))}
@@ -97,6 +101,11 @@ data "k3spki_node" "this" {
     token_file = "/run/token"
   }
 }
+data "k3spki_policy" "signing" {
+  cluster           = "prod"
+  access            = "apply"
+  issuer_kms_key_id = "alias/issuing"
+}
 output "policies" {
   value = { for name, source in merge(data.k3spki_policy.this, data.k3spki_node.this) : name => source.vault_policy if source.iam_policy == null }
 }
@@ -107,6 +116,9 @@ func TestVaultEnforcesThePolicies(t *testing.T) {
 	s := onVault(t, tf.Tofu)
 	s.apply(vaultPolicies)
 	equal(t, "calls to render the policies", len(s.kv.proxy.Calls()), 0)
+	signing := s.State()["data.k3spki_policy.signing"].String("iam_policy")
+	tf.Says(t, signing, "kms:Sign")
+	lacks(t, signing, "secretsmanager")
 	policies := s.Outputs()
 	as := func(role string) *stack { return s.under(policies.String("policies", role)) }
 	planner := as("plan")
@@ -147,10 +159,11 @@ func TestVaultEnforcesThePolicies(t *testing.T) {
 		equal(t, "what "+role+" can read", s.readableUnder(policies.String("policies", role)), want)
 	}
 	for _, role := range []string{"server", "agent"} {
-		tf.Says(t, as(role).k3spki("install", "--role", role, "--root", t.TempDir()), "wrote")
+		install := as(role).tryK3spki("install", "--role", role, "--root", t.TempDir())
+		equal(t, "the exit status of install", install.Code, 0)
+		tf.Says(t, install.Stderr, "names no login")
 	}
-	purge := rig.Run(t, rig.Command{Path: rig.Build(t, rig.K3spki), Args: []string{"purge", "--yes", "--cluster", "prod"}, Env: applier.Env})
-	tf.Says(t, purge.Stderr, "needs a policy")
+	tf.Says(t, applier.tryK3spki("purge", "--yes").Stderr, "needs a policy")
 
 	// Nothing is left once the commands that purge prints have run.
 	for line := range strings.Lines(s.k3spki("purge", "--yes")) {
