@@ -66,7 +66,8 @@ const keyID = "1234abcd-12ab-34cd-56ef-1234567890ab"
 func requests(aws *moto.Proxy, action, secret string) []request {
 	arn := fmt.Sprintf("arn:aws:secretsmanager:%s:%s:secret:%s-AbC123", moto.Region, aws.Account, secret)
 	all := []request{{action: action, resource: arn}}
-	if action == "secretsmanager:GetSecretValue" && !strings.HasSuffix(secret, "/founder") {
+	createdByANode := strings.HasSuffix(secret, "/founder") || strings.HasSuffix(secret, "/status")
+	if action == "secretsmanager:GetSecretValue" && !createdByANode {
 		all = append(all, request{"kms:Decrypt", fmt.Sprintf("arn:aws:kms:%s:%s:key/%s", moto.Region, aws.Account, keyID), map[string]string{
 			"kms:ViaService": "secretsmanager." + moto.Region + ".amazonaws.com", "kms:EncryptionContext:SecretARN": arn,
 		}})
@@ -100,7 +101,7 @@ func matches(t *testing.T, aws *moto.Proxy, accessKey, text string) {
 			t.Errorf("%s never needs %s", accessKey, grant)
 		}
 	}
-	for _, name := range []string{"prod/roots", "prod/ca", "prod/server-token", "prod/founder", "prod/certificates/app-admin", "prod-2/trust", "prod-2/ca"} {
+	for _, name := range []string{"prod/roots", "prod/ca", "prod/server-token", "prod/founder", "prod/status", "prod/certificates/app-admin", "prod-2/trust", "prod-2/ca"} {
 		for _, r := range requests(aws, "secretsmanager:GetSecretValue", "k3spki/"+name) {
 			if !touched["k3spki/"+name] && p.allows(t, r) {
 				t.Errorf("%s is allowed %v", accessKey, r)

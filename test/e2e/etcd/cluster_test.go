@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
 )
@@ -202,6 +204,23 @@ func (c *cluster) awaitStatus(root string, patterns ...string) {
 		}
 		return nil
 	})
+}
+
+// awaitReport returns the cluster's first report that is in one of states.
+func (c *cluster) awaitReport(states ...report.State) report.Reading {
+	c.t.Helper()
+	var reading report.Reading
+	command := c.k3spki(c.t.TempDir(), "report", "--json")
+	rig.Eventually(c.t, fmt.Sprint("the report to be ", states), func() error {
+		result := rig.Run(c.t, command)
+		reading = report.Reading{}
+		must(0, json.Unmarshal([]byte(result.Stdout), &reading))
+		if !slices.Contains(states, reading.State) {
+			return errors.New(result.String())
+		}
+		return nil
+	})
+	return reading
 }
 
 // writer writes without a pause, over a new connection each time. Like etcd's

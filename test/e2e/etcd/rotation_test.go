@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
@@ -125,7 +126,7 @@ func TestAClusterThatIsBehindCatchesUpAndWaitsForAMemberThatIsDown(t *testing.T)
 	}
 	apply(1, 1)
 	for _, h := range c.hosts[:2] {
-		c.install(h, "--role", "etcd", "--san", h.address())
+		c.install(h, "--role", "etcd", "--san", h.address(), "--report")
 	}
 	c.install(witness, "--role", "etcd-client", "--certificate", "app", "--certificate", "witness")
 	c.start()
@@ -154,10 +155,17 @@ func TestAClusterThatIsBehindCatchesUpAndWaitsForAMemberThatIsDown(t *testing.T)
 	for _, h := range c.hosts[:2] {
 		c.awaitStatus(h.root, `"state": "waiting"`, "waits for member etcd2 to serve a certificate from the new CA")
 	}
+	if early := c.awaitReport(report.Rolling, report.Waiting).Items[report.ClusterCA]; early.Stored != 2 || early.Generation == 2 || early.OldestTrusted == 2 {
+		t.Errorf("while the witness lags, the report has %+v", early)
+	}
 
 	c.watch(witness.root)
 	for _, h := range c.hosts {
 		c.awaitStatus(h.root, `"state": "settled"`, `"lag": 0`)
+	}
+	settled := c.awaitReport(report.Settled)
+	if settled.Servers.Current != 3 || len(settled.Items) != 1 || settled.History[0].RetiredAt.IsZero() {
+		t.Errorf("the report is %+v", settled)
 	}
 	w.check(t, "the catching up", len(c.hosts))
 	c.refuses(old)
