@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
@@ -52,10 +53,8 @@ func (s Subject) Kind() identity.Kind { return subjectKinds[s] }
 // SubjectOf returns the subject that a record belongs to, or "" if there is none.
 func SubjectOf(kind identity.Kind) Subject {
 	for subject, primary := range subjectKinds {
-		for _, member := range primary.Family() {
-			if member == kind {
-				return subject
-			}
+		if slices.Contains(primary.Family(), kind) {
+			return subject
 		}
 	}
 	return ""

@@ -101,13 +101,13 @@ func TestATroubleNeedsAttentionOnceItHasLasted(t *testing.T) {
 	var onsets Onsets
 	var last Cluster
 	for _, step := range []struct {
-		minute   time.Duration
+		minute   int
 		troubled bool
 		// newWriter has not seen the trouble begin.
 		newWriter bool
 		want      State
 	}{{0, true, false, Waiting}, {4, false, false, Settled}, {6, true, false, Waiting}, {11, true, false, Attention}, {12, true, true, Attention}, {13, false, false, Settled}} {
-		sight := sightOf(start.Add(step.minute*time.Minute), storedCA(1, 1), holds(1, 1))
+		sight := sightOf(start.Add(time.Duration(step.minute)*time.Minute), storedCA(1, 1), holds(1, 1))
 		if step.troubled {
 			sight.AddTrouble("s2", "it is down", 5*time.Minute)
 		}
@@ -123,7 +123,7 @@ func TestATroubleNeedsAttentionOnceItHasLasted(t *testing.T) {
 }
 
 func TestHistoryDatesEachStageOnce(t *testing.T) {
-	hour := func(n time.Duration) time.Time { return start.Add(n * time.Hour) }
+	hour := func(n int) time.Time { return start.Add(time.Duration(n) * time.Hour) }
 	var last Cluster
 	for _, sight := range []Sight{
 		sightOf(hour(0), storedCA(1, 1), holds(1, 1)),
