@@ -289,20 +289,29 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 	}
 	outcome, err := l.Plan(ctx, p.request, inState)
 	if err == nil {
-		err = schedule.Check(p.request, outcome.Before, outcome.Record, l.Now())
+		err = p.review(ctx, l, &outcome)
 	}
-	if err == nil {
-		err = p.checkIncident(ctx, l, outcome)
-	}
-	if err == nil {
-		err = reviewGivingUp(ctx, l, &outcome)
-	}
-	outcome.Warnings = append(outcome.Warnings, incidentNotices(p.request.Target().Incident, outcome)...)
-	outcome.Warnings = append(outcome.Warnings, retirementNotices(ctx, l, outcome)...)
 	if prior != nil && l.WithoutKeys {
 		outcome.ARN = prior.common().SecretARN.ValueString()
 	}
 	return &outcome, err
+}
+
+// review makes the refusals and warnings that rest on more than the record.
+func (p planner) review(ctx context.Context, l *ledger.Ledger, outcome *ledger.Outcome) error {
+	notices, err := schedule.Check(p.request, outcome.Before, outcome.Record, l.Now())
+	if err != nil {
+		return err
+	}
+	if err := p.checkIncident(ctx, l, *outcome); err != nil {
+		return err
+	}
+	if err := reviewGivingUp(ctx, l, outcome); err != nil {
+		return err
+	}
+	outcome.Warnings = slices.Concat(outcome.Warnings, notices,
+		incidentNotices(p.request.Target().Incident, *outcome), retirementNotices(ctx, l, *outcome))
+	return nil
 }
 
 // accept puts the outcome of a dry run in the plan.

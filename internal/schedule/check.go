@@ -9,16 +9,24 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
-// Check refuses a schedule that cannot work. before is the stored record, or nil,
-// and after is what request makes of it. Either may be an outline.
-func Check(request identity.Request, before, after identity.Primary, now time.Time) error {
-	head := after.Head()
-	if !head.Rotates() {
-		return nil
+// Check refuses a schedule that cannot work, and warns of one that cannot for ever.
+// before is the stored record, or nil, and after is what request makes of it. Either
+// may be an outline.
+func Check(request identity.Request, before, after identity.Primary, now time.Time) ([]identity.Notice, error) {
+	if !after.Head().Rotates() {
+		return nil, nil
 	}
+	if err := checkPeriods(request, before, after, now); err != nil {
+		return nil, err
+	}
+	return checkSize(request, after, now)
+}
+
+func checkPeriods(request identity.Request, before, after identity.Primary, now time.Time) error {
+	head := after.Head()
 	ca, isCA := request.(identity.CARequest)
 	if !isCA {
-		return cmp.Or(checkRetiresInTime(head.RetireAfter, "rotate_every", head.RotateEvery), checkSize(request, after, now))
+		return checkRetiresInTime(head.RetireAfter, "rotate_every", head.RotateEvery)
 	}
 	roots, err := identity.As[*identity.Roots](after)
 	if err != nil {
@@ -28,7 +36,6 @@ func Check(request identity.Request, before, after identity.Primary, now time.Ti
 		CheckDistribution(ca.Target(), roots.Distribution),
 		checkValidity(ca),
 		checkRetiresInTime(head.RetireAfter, "rotate_roots_every", head.RotateRootsEvery),
-		checkSize(request, after, now),
 	)
 	// What follows depends on the stored CAs. It must not come to block a later change.
 	isNew := before == nil || before.Head().Schedule != head.Schedule

@@ -2,7 +2,10 @@ package schedule_test
 
 import (
 	"crypto/x509"
+	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
@@ -10,10 +13,10 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/schedule"
 )
 
-func check(request identity.Request, stored identity.Primary) error {
+func check(request identity.Request, stored identity.Primary) ([]identity.Notice, error) {
 	_, after, err := identity.Next(request, stored, identity.Attempt{Now: day(0), Rehearsal: true})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	return schedule.Check(request, stored, after, day(0))
 }
@@ -27,6 +30,7 @@ func TestCheck(t *testing.T) {
 		request identity.Request
 		stored  identity.Primary
 		refusal string
+		warning string
 	}{
 		"all three":                   {request: caOn(days(180, 730, 7))},
 		"signers that expire in time": {request: caOn(days(365, 0, 0))},
@@ -45,18 +49,24 @@ func TestCheck(t *testing.T) {
 		"imported, near their end":  {request: caOn(days(180, 730, 7)), stored: imported(endsSoon), refusal: "would be due only on"},
 		"imported, signing no root": {request: caOn(days(180, 730, 7)), stored: imported(pkitest.PathLength(0)), refusal: "cannot cross-sign"},
 
-		"no new roots":          {request: caOn(days(180, 0, 0)), refusal: "set both rotate_roots_every and retire_after"},
-		"no retirement":         {request: caOn(days(180, 730, 0)), refusal: "set both rotate_roots_every and retire_after"},
+		"no new roots":          {request: caOn(days(180, 0, 0)), warning: "set both rotate_roots_every and retire_after"},
+		"no retirement":         {request: caOn(days(180, 730, 0)), warning: "set both rotate_roots_every and retire_after"},
+		"full within a year":    {request: caOn(days(7, 0, 0)), refusal: "set both rotate_roots_every and retire_after"},
+		"a trial":               {request: caOn(identity.Policy{Schedule: identity.Schedule{RotateEvery: identity.Period(time.Minute)}}), warning: "would be full after"},
+		"daily keys":            {request: keysOn(days(1, 0, 0), pki.RSA2048), refusal: "Add retire_after"},
 		"large keys":            {request: caOn(days(180, 730, 7), using(pki.RSA3072)), refusal: "Make rotate_every at least 1y"},
 		"large keys as advised": {request: caOn(days(365, 730, 7), using(pki.RSA3072))},
-		"keys never retired":    {request: keysOn(days(90, 0, 0), pki.RSA2048), refusal: "Add retire_after"},
+		"keys never retired":    {request: keysOn(days(90, 0, 0), pki.RSA2048), warning: "Add retire_after"},
 		"yearly keys":           {request: keysOn(days(365, 0, 0), pki.RSA2048)},
-		"a monthly token":       {request: tokenOn(days(30, 0, 0), 0), refusal: "keep_passwords = 200, which gives up the oldest passwords once there are more, or make rotate_every at least 90d"},
+		"a monthly token":       {request: tokenOn(days(30, 0, 0), 0), warning: "keep_passwords = 200, which gives up the oldest passwords once there are more, or make rotate_every at least 90d"},
 		"a quarterly token":     {request: tokenOn(days(90, 0, 0), 0)},
 		"a daily token":         {request: tokenOn(days(1, 0, 0), 200)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			err := check(c.request, c.stored)
+			notices, err := check(c.request, c.stored)
+			if (len(notices) > 0) != (c.warning != "") || !strings.Contains(fmt.Sprint(notices), c.warning) {
+				t.Errorf("got the warnings %v", notices)
+			}
 			if c.refusal != "" {
 				pkitest.WantError(t, err, c.refusal)
 			} else if err != nil {

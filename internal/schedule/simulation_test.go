@@ -70,7 +70,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, request identity.Request, seed uint64) *world {
-	if err := check(request, nil); err != nil {
+	if _, err := check(request, nil); err != nil {
 		t.Fatal(err)
 	}
 	w := &world{

@@ -243,7 +243,7 @@ func TestSchedulesThatCannotWork(t *testing.T) {
 		}{
 			{"k3os cannot follow a schedule", []string{rotateEvery, `distribution = "k3os"`}},
 			{"never plans an outage", []string{rotateRoots, retireAfter, `distribution = "k0s"`, "allow_outage = true"}},
-			{"would outrun the record's size", []string{rotateEvery}},
+			{"would outrun the record's size", []string{`rotate_every = "7d"`}},
 			{"validity is only 90d", []string{rotateEvery, rotateRoots, retireAfter, `validity = "90d"`}},
 		} {
 			address := fmt.Sprintf("k3spki_cluster_ca.case%d", i)
