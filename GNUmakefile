@@ -99,8 +99,8 @@ docs-check: build ## Fail if docs/ is not what make docs would write
 	@scripts/tools cli tfplugindocs
 	scripts/docs --check
 
-bench: build ## Measure against the stock providers
-	@scripts/tools tofu moto_server providers
+bench: build standins ## Measure against the stock providers, and on a running cluster
+	@scripts/tools tofu moto_server etcd kube-apiserver providers
 	K3SPKI_TEST_BIN="$(CURDIR)/bin" go -C test run ./bench $(BENCHFLAGS)
 
 snapshot: ## Build every release file into dist/, unsigned

@@ -1,5 +1,6 @@
 // Command bench measures k3spki beside the stock providers, with OpenTofu on
-// moto, and prints each result against its target. It exits 1 on a miss.
+// moto, and what sync costs a running cluster. It prints each result against its
+// target, and exits 1 on a miss.
 // `make bench` runs it, and BENCHFLAGS=-h lists the flags.
 package main
 
@@ -17,7 +18,10 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 )
 
-type sizes struct{ runs, many, most, installs int }
+type sizes struct {
+	runs, many, most, installs, nodeCount int
+	idleTime                              time.Duration
+}
 
 // A bench collects the results of the parts that are run.
 type bench struct {
@@ -25,6 +29,8 @@ type bench struct {
 
 	t       testing.TB
 	results []result
+	// idling is nil until a part needs it. It runs to the end, so those parts go last.
+	idling *idleCluster
 }
 
 type result struct {
@@ -44,6 +50,7 @@ var parts = []struct {
 }{
 	{"one", (*bench).one}, {"many", (*bench).several}, {"most", (*bench).scale}, {"memory", (*bench).memory},
 	{"calls", (*bench).calls}, {"install", (*bench).install}, {"throttle", (*bench).throttle},
+	{"nodes", (*bench).nodes}, {"idle", (*bench).idle}, {"start", (*bench).start},
 }
 
 func main() {
@@ -60,14 +67,18 @@ func main() {
 	flag.IntVar(&size.many, "many", 20, "the clusters of part many")
 	flag.IntVar(&size.most, "most", 200, "the clusters of part most")
 	flag.IntVar(&size.installs, "installs", 500, "the installs of part throttle")
+	flag.IntVar(&size.nodeCount, "nodes", 5000, "the Nodes of part nodes")
+	flag.DurationVar(&size.idleTime, "idle", time.Minute, "how long part idle counts calls, without reports and then with them")
 	flag.Parse()
 	names := strings.Split(*chosen, ",")
-	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(all, name) }) || min(size.runs, size.many, size.most, size.installs) < 1 {
+	unknownPart := slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(all, name) })
+	smallest := min(size.runs, size.many, size.most, size.installs, size.nodeCount, int(size.idleTime/time.Second))
+	if unknownPart || smallest < 1 {
 		fmt.Fprintf(os.Stderr, "-parts takes some of %s, and each number is 1 or more\n", strings.Join(all, ","))
 		os.Exit(2)
 	}
 
-	run := &outsideTests{start: time.Now()}
+	run := newOutsideTests()
 	run.Cleanup(moto.Stop)
 	b := &bench{sizes: size, t: run}
 	for _, part := range parts {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -14,7 +15,19 @@ type outsideTests struct {
 
 	start    time.Time
 	cleanups []func()
+	// ctx ends before the cleanups run, as a test's does.
+	ctx    context.Context
+	cancel context.CancelFunc
+	failed bool
 }
+
+func newOutsideTests() *outsideTests {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &outsideTests{start: time.Now(), ctx: ctx, cancel: cancel}
+}
+
+func (o *outsideTests) Context() context.Context { return o.ctx }
+func (o *outsideTests) Failed() bool             { return o.failed }
 
 func (*outsideTests) Helper()                  {}
 func (o *outsideTests) Cleanup(cleanup func()) { o.cleanups = append(o.cleanups, cleanup) }
@@ -26,6 +39,7 @@ func (o *outsideTests) Logf(format string, args ...any) {
 
 func (o *outsideTests) Fatalf(format string, args ...any) {
 	o.Logf(format, args...)
+	o.failed = true
 	o.exit(1)
 }
 
@@ -39,6 +53,7 @@ func (o *outsideTests) TempDir() string {
 }
 
 func (o *outsideTests) exit(code int) {
+	o.cancel()
 	for _, cleanup := range slices.Backward(o.cleanups) {
 		cleanup()
 	}

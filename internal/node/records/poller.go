@@ -12,12 +12,13 @@ import (
 // DefaultInterval keeps a server, which reads four secrets, at 720 calls a day.
 const DefaultInterval = 8 * time.Minute
 
+// RareInterval is the pace of a node whose cluster keeps confirming its records.
+const RareInterval = 6 * time.Hour
+
 const (
 	// leadInterval is the pace of a node that others rely on to see a change. It
 	// is not varied, because it bounds the time until a rotation begins.
 	leadInterval = time.Minute
-	// rareInterval is the pace of a node whose cluster keeps confirming its records.
-	rareInterval = 6 * time.Hour
 	// soon is the first pause before a reading that cannot wait for the interval.
 	soon = 5 * time.Second
 	// pollTimeout keeps a store that is away from holding up a renewal.
@@ -41,7 +42,7 @@ type Poller struct {
 	latest  *Records
 	failure error
 	readAt  time.Time
-	// usual and rare are Interval and rareInterval, as varied at the last reading.
+	// usual and rare are Interval and RareInterval, as varied at the last reading.
 	usual, rare time.Duration
 	// early is the pause that Hasten has asked for since then, or 0.
 	early time.Duration
@@ -104,7 +105,7 @@ func (p *Poller) read(ctx context.Context) {
 	p.failure = err
 	p.readAt = time.Now()
 	p.usual = jitter.Vary(p.Interval)
-	p.rare = jitter.Vary(rareInterval)
+	p.rare = jitter.Vary(RareInterval)
 	p.early = 0
 	p.hasNews = false
 	if err != nil {

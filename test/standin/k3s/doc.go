@@ -24,6 +24,7 @@
 //	                        shrink with it, to 120/365 and 1/24 of it
 //	STANDIN_RENEWAL_WINDOW  a leaf that ends within this is issued again at start
 //	STANDIN_NODE_GRACE      the silence after which a Node's Ready is Unknown (50s)
+//	STANDIN_NODE_SWEEP      the time between two lists of all Nodes, which find those (2s)
 //	STANDIN_EARLY_LISTEN    "true" opens the supervisor's port as early as k3s
 //	                        does: /ping answers, and the API is still 503
 //

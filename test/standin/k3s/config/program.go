@@ -26,6 +26,7 @@ type Program struct {
 	Validity    kube.Validity
 	Window      time.Duration
 	NodeGrace   time.Duration
+	NodeSweep   time.Duration
 	EarlyListen bool
 	getenv      func(string) string
 }
@@ -69,6 +70,7 @@ func NewProgram(path string, getenv func(string) string) (Program, error) {
 		p.Validity.Backdate = min(time.Hour, p.Validity.Lifetime/24)
 	}
 	p.NodeGrace = duration("STANDIN_NODE_GRACE", 50*time.Second)
+	p.NodeSweep = duration("STANDIN_NODE_SWEEP", 2*time.Second)
 	return p, errors.Join(errs...)
 }
 

@@ -133,7 +133,7 @@ func (s *server) start(ctx context.Context) error {
 		defer cancel()
 		_ = share(last)
 	})
-	go machine.Every(ctx, 2*time.Second, "Watching the nodes", s.watchNodes)
+	go machine.Every(ctx, s.NodeSweep, "Watching the nodes", s.watchNodes)
 	if err := s.publish(); err != nil {
 		return err
 	}
