@@ -67,7 +67,8 @@ func (s *stack) readableUnder(policy string) string {
 	for _, name := range secretNames {
 		request := pkitest.Must(http.NewRequest(http.MethodGet, s.kv.URL+"/v1/"+s.kv.Path("data", secretID(name)), nil))
 		request.Header.Set("X-Vault-Token", token)
-		response := pkitest.Must(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		must(s.t, err)
 		must(s.t, response.Body.Close())
 		if response.StatusCode == http.StatusOK {
 			readable = append(readable, name)

@@ -42,14 +42,14 @@ func guideCommands(t *testing.T, heading string) string {
 	}
 	_, section, _ := strings.Cut(string(text), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	var script string
+	var script strings.Builder
 	for _, block := range shellBlock.FindAllStringSubmatch(section, -1) {
-		script += block[1]
+		script.WriteString(block[1])
 	}
-	if script == "" {
+	if script.Len() == 0 {
 		t.Fatalf("the guide has no commands under %q", heading)
 	}
-	return script
+	return script.String()
 }
 
 // plainMachine adds a server that has only k3s and k3spki, and that the ssh in bin reaches.
