@@ -2,8 +2,8 @@ package workloads
 
 import "time"
 
-// IgnoreKey, set to "true" in an annotation or a label, keeps a pod or a Secret
-// from holding a retirement.
+// IgnoreKey keeps a pod or a Secret from holding a retirement, if an annotation or
+// a label sets it to "true".
 const IgnoreKey = "k3spki/ignore"
 
 // Metadata is the part of an object's metadata that the rules use.

@@ -43,8 +43,9 @@ func (g *Guest) prepareImage() {
 	env := g.network.env()
 	g.Write("/etc/systemd/system.conf.d/guest.conf", "[Manager]\nDefaultEnvironment="+strings.Join(env, " ")+"\n")
 	for _, unit := range []string{"sys-fs-fuse-connections.mount", "apt-daily.timer", "apt-daily-upgrade.timer", "console-getty.service", "systemd-sysctl.service"} {
-		g.Link("/etc/systemd/system/"+unit, "/dev/null")
+		g.Link(unitDir+unit, "/dev/null")
 	}
+	g.Link(unitDir+"containerd.service", "/dev/null") // until InstallKubelet
 
 	g.Write("/etc/rc.conf", "rc_sys=systemd-nspawn\nrc_cgroup_mode=unified\nexport "+strings.Join(env, " ")+"\n")
 	// These set up hardware and the kernel, which are the host's.

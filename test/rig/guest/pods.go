@@ -38,13 +38,13 @@ func (g *Guest) InstallKubelet() {
 	g.Write("/etc/cni/net.d/lo.conf", `{"cniVersion": "0.3.1", "name": "lo", "type": "loopback"}`)
 	g.write(imageFile, g.podImage(), 0o644)
 
-	prepare := "#!/bin/sh\nset -e\nln -sf /dev/console /dev/kmsg\n"
+	prepare := []string{"#!/bin/sh", "set -e", "ln -sf /dev/console /dev/kmsg"}
 	for name, value := range kubeletSysctls {
 		g.Write("/opt/sysctl/"+name, value+"\n")
-		prepare += fmt.Sprintf("mount --bind /opt/sysctl/%s /proc/sys/%[1]s\n", name)
+		prepare = append(prepare, fmt.Sprintf("mount --bind /opt/sysctl/%s /proc/sys/%[1]s", name))
 	}
-	prepare += "ctr --namespace k8s.io images import --snapshotter native " + imageFile + "\n"
-	g.Write("/opt/prepare-pods", prepare)
+	prepare = append(prepare, "ctr --namespace k8s.io images import --snapshotter native "+imageFile)
+	g.Write("/opt/prepare-pods", strings.Join(prepare, "\n"))
 	g.Write(unitDir+"containerd.service", containerdUnit)
 
 	const data = "/var/lib/rancher/k3s/"

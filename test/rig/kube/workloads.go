@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// PodsPath and SecretsPath are the collections of the default namespace.
-	PodsPath    = "/api/v1/namespaces/default/pods"
+	// PodsPath has the pods of the default namespace.
+	PodsPath = "/api/v1/namespaces/default/pods"
+	// SecretsPath has that namespace's Secrets.
 	SecretsPath = "/api/v1/namespaces/default/secrets"
 	// RootCAPath is the ConfigMap from which that namespace's pods get ca.crt.
 	RootCAPath = "/api/v1/namespaces/default/configmaps/kube-root-ca.crt"
