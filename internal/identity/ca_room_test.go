@@ -16,6 +16,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
 )
 
+// pooled is for tests that do not run in parallel, as they could get one key twice.
 func pooled() identity.Attempt {
 	return identity.Attempt{Now: time.Now(), RSAKey: pkitest.PooledRSAKey}
 }
@@ -172,7 +173,6 @@ func withAlgorithm(algorithm pki.Algorithm) identity.CARequest {
 }
 
 func TestThePromisedRotationsFitAndNoMore(t *testing.T) {
-	t.Parallel()
 	for algorithm, want := range map[pki.Algorithm]int{pki.ECDSAP256: 13, pki.ECDSAP384: 11, pki.RSA2048: 4, pki.RSA3072: 1, pki.RSA4096: 0} {
 		user := newCAUser(t, withAlgorithm(algorithm), nil)
 		promised := user.request.PlainRotations(time.Now())
@@ -194,7 +194,6 @@ func TestThePromisedRotationsFitAndNoMore(t *testing.T) {
 }
 
 func TestAdviceLeadsOnForHundredsOfGenerations(t *testing.T) {
-	t.Parallel()
 	user := newCAUser(t, withAlgorithm(pki.ECDSAP256), nil)
 	user.wander(1, 240, pki.ECDSAP256)
 	if user.advised["root_generation"] == 0 || user.advised["retire_before"] == 0 {
@@ -207,7 +206,6 @@ func TestAdviceLeadsOnForHundredsOfGenerations(t *testing.T) {
 }
 
 func TestTheLargestRecordHasRoomAtAnyGeneration(t *testing.T) {
-	t.Parallel()
 	request := withAlgorithm(pki.RSA4096)
 	request.Distribution = identity.RKE2
 	request.Cluster = strings.Repeat("c", 63)
@@ -232,7 +230,6 @@ func TestTheLargestRecordHasRoomAtAnyGeneration(t *testing.T) {
 
 // Nodes of the first release take a signer's place in the list for its generation.
 func TestOldSignersKeepTheirPlacesWhileThereIsRoom(t *testing.T) {
-	t.Parallel()
 	user := newCAUser(t, caRequest(1, 1, 1), step[*identity.Roots](t, caRequest(1, 1, 1), nil).AtGeneration(5000))
 	user.rotateRoots()
 	if signers := user.stored.Signers; len(signers) != 5001 || signers[0] != "" || signers[4990] == "" {
@@ -241,7 +238,6 @@ func TestOldSignersKeepTheirPlacesWhileThereIsRoom(t *testing.T) {
 }
 
 func TestARecordThatTheFirstReleaseFilledHasAWayOn(t *testing.T) {
-	t.Parallel()
 	for algorithm, rotations := range map[pki.Algorithm]int{pki.ECDSAP384: 13, pki.RSA2048: 6, pki.RSA4096: 2} {
 		request := withAlgorithm(algorithm)
 		full := newCAUser(t, request, nil).stored
@@ -265,7 +261,6 @@ func padded(bytes int) pkitest.Edit {
 }
 
 func TestImportedCAsHaveAWayOn(t *testing.T) {
-	t.Parallel()
 	accepted := 0
 	for extra := 3; ; extra += 2 {
 		bundles := map[identity.Purpose]string{}
@@ -297,7 +292,6 @@ func TestImportedCAsHaveAWayOn(t *testing.T) {
 }
 
 func TestAdviceLeadsOnUnderAnIssuer(t *testing.T) {
-	t.Parallel()
 	issuerWith := func(name string, padding int) *identity.Issuer {
 		root := pkitest.Root(name, padded(padding))
 		issuing := root.Sub(name+" issuing", padded(padding))

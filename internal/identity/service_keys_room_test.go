@@ -37,7 +37,6 @@ func rotateKeys(t *testing.T, request *identity.ServiceKeysRequest, stored ident
 }
 
 func TestServiceKeysHaveAWayOnWithAnyAlgorithm(t *testing.T) {
-	t.Parallel()
 	request := keysRequest(0, 1)
 	request.Algorithm = pki.RSA4096
 	var stored identity.Primary
@@ -61,7 +60,6 @@ func TestServiceKeysHaveAWayOnWithAnyAlgorithm(t *testing.T) {
 }
 
 func TestImportedServiceKeysHaveAWayOn(t *testing.T) {
-	t.Parallel()
 	var file strings.Builder
 	file.WriteString(pkitest.SEC1(pkitest.NewKey()))
 	var largest identity.Primary

@@ -24,7 +24,8 @@ var (
 )
 
 // PooledRSAKey returns an RSA key for a test that needs hundreds, which would
-// take minutes to generate. The keys share primes, and repeat after 91 calls.
+// take minutes to generate. The keys share primes, and repeat after 91 calls
+// for one size, counting those of any test that runs in parallel.
 func PooledRSAKey(bits int) crypto.Signer {
 	poolsMu.Lock()
 	defer poolsMu.Unlock()
