@@ -39,7 +39,7 @@ func TestAHundredYearsOfNightlyApplies(t *testing.T) {
 	}
 	for i, name := range slices.Sorted(maps.Keys(requests)) {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			// Not in parallel: the worlds share pooled keys, and one could get a key twice.
 			newWorld(t, requests[name], uint64(i)).run()
 		})
 	}
