@@ -27,6 +27,8 @@ type AgentNode struct {
 // isUnbounded reports whether the agent runs a sync that restarts without asking.
 func (a AgentNode) isUnbounded() bool { return a.Report != nil && a.Turn == nil }
 
+func (a AgentNode) restartsUnseated() bool { return a.Turn != nil && a.Turn.Unseated }
+
 // ticket is empty unless the agent asks for a turn, or is taking one.
 func (a AgentNode) ticket() string {
 	if a.Turn == nil {
@@ -57,6 +59,8 @@ type Goal struct {
 	// ChangedAt is when Stored last changed. It is zero if nothing of it was ever
 	// rotated, so that an agent which publishes nothing can have missed nothing.
 	ChangedAt time.Time
+	// TokenChangedAt is the same for the agent token alone.
+	TokenChangedAt time.Time
 }
 
 func (g Goal) isMetBy(agent AgentNode) bool {
@@ -73,7 +77,7 @@ func (g Goal) isMetBy(agent AgentNode) bool {
 // any other, a server can do with what it read a while ago.
 func (g Goal) Expects(agent AgentNode) bool {
 	hasMoved := g.isMetBy(agent) || g.Served.isRunBy(agent)
-	return !hasMoved || agent.Ignored || agent.ticket() != ""
+	return !hasMoved || agent.Ignored || agent.ticket() != "" || agent.restartsUnseated()
 }
 
 // Laggard is a node, and what is the matter with it.
@@ -150,9 +154,17 @@ func (f Fleet) Census(now time.Time, timeout time.Duration) Census {
 	return census
 }
 
-// published returns what the agent is taken to run.
+// isRestarting reports whether the agent has yet to come back from a restart by sync.
+func (f Fleet) isRestarting(agent AgentNode) bool {
+	return f.Wave.isRestarting(agent) || agent.restartsUnseated()
+}
+
+// published returns what the agent is taken to run. One that is down runs nothing,
+// whatever it said last.
 func (f Fleet) published(agent AgentNode) Material {
 	switch {
+	case f.isRestarting(agent), !agent.Ready:
+		return Material{}
 	case agent.Report != nil:
 		return Material{Trust: agent.Report.Trust, AgentToken: max(0, agent.Report.Running.AgentToken)}
 	case f.Goal.ChangedAt.IsZero():
@@ -168,7 +180,7 @@ func (f Fleet) reasonToIgnore(agent AgentNode) string {
 		return "it is marked k3spki/ignore"
 	case agent.Leaving && !agent.Ready:
 		return "it is leaving the cluster"
-	case agent.Ready, f.Wave.isRestarting(agent), f.mayHaveRestartedUnasked(agent):
+	case agent.Ready, f.isRestarting(agent), f.mayHaveRestartedUnasked(agent):
 		return ""
 	}
 	return "it is not Ready, and was not restarted by a rollout"
@@ -177,8 +189,15 @@ func (f Fleet) reasonToIgnore(agent AgentNode) string {
 // mayHaveRestartedUnasked is for an agent that is not Ready. One that knows no waves
 // does not say when it restarts, so it cannot be told from a machine that was ended.
 func (f Fleet) mayHaveRestartedUnasked(agent AgentNode) bool {
-	return agent.isUnbounded() && !f.Goal.isMetBy(agent) && agent.ReadyChangedAt.After(f.Goal.ChangedAt)
+	wentDownBehind := !f.Goal.isMetBy(agent) && agent.ReadyChangedAt.After(f.Goal.ChangedAt)
+	sinceNewToken := agent.ReadyChangedAt.Sub(f.Goal.TokenChangedAt)
+	wentDownForToken := 0 < sinceNewToken && sinceNewToken < tokenRollout
+	return agent.isUnbounded() && (wentDownBehind || wentDownForToken)
 }
+
+// tokenRollout is how long after a new agent token an outage may be its doing. The
+// first release publishes that token before the restart that it needs.
+const tokenRollout = time.Hour
 
 // count adds an agent that is not ignored.
 func (f Fleet) count(census *Census, agent AgentNode, now time.Time, timeout time.Duration) {
@@ -195,6 +214,9 @@ func (f Fleet) count(census *Census, agent AgentNode, now time.Time, timeout tim
 	case !agent.Ready:
 		laggard.Reason = "it has not been Ready since " + formatTime(agent.ReadyChangedAt)
 		census.Down = append(census.Down, laggard)
+	case agent.restartsUnseated():
+		laggard.Reason = "it is restarting outside a wave"
+		census.Down = append(census.Down, laggard)
 	case f.Goal.isMetBy(agent):
 		census.Current++
 	default:
@@ -206,7 +228,7 @@ func (f Fleet) count(census *Census, agent AgentNode, now time.Time, timeout tim
 func (f Fleet) reasonToLag(agent AgentNode) string {
 	switch {
 	case agent.Report == nil:
-		return "it has not published what it runs; it must run `k3spki sync` with the store, or be marked k3spki/ignore"
+		return "it has not published what it runs; it must run `k3spki sync` with the store (on k0s, not the first release), or be marked k3spki/ignore"
 	case f.Goal.Served.isRunBy(agent):
 		return "the servers go first"
 	case agent.Turn == nil:

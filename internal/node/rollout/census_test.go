@@ -20,21 +20,27 @@ func TestHowAServerJudgesAnAgent(t *testing.T) {
 		says       string
 		ignored    bool
 	}{
-		"current":              {agent: AgentNode{Ready: true, Report: moved, Turn: &Turn{}}},
-		"asking":               {agent: AgentNode{Ready: true, Report: oldCAs, Turn: &Turn{Ticket: "7"}}, want: Waiting, says: "waits for its turn"},
-		"with the old token":   {agent: AgentNode{Ready: true, Report: oldToken, Turn: &Turn{AwaitsWindow: true}}, want: Waiting, says: "window"},
-		"in trouble":           {agent: AgentNode{Ready: true, Report: oldCAs, Turn: &Turn{Problem: "no\nway"}}, want: Waiting, says: `it says "no\nway"`},
-		"released":             {agent: AgentNode{Ready: true, Report: oldCAs}, want: Waiting, says: "without waiting for a wave"},
-		"released, restarting": {agent: AgentNode{Report: oldCAs, ReadyChangedAt: noon}, want: Waiting, says: "not been Ready"},
-		"without sync":         {agent: AgentNode{Ready: true}, want: Waiting, says: "has not published"},
-		"restarting":           {agent: AgentNode{Report: oldCAs, Turn: begun}, restartAge: time.Minute, want: Waiting, says: "is restarting"},
-		"not back":             {agent: AgentNode{Report: oldCAs, Turn: begun}, restartAge: time.Hour, want: Attention, says: "agent z: it is not back"},
-		"down before":          {agent: AgentNode{Report: oldCAs, ReadyChangedAt: noon.Add(-day)}, ignored: true},
-		"marked":               {agent: AgentNode{Ready: true, Ignored: true}, ignored: true},
-		"scaled in":            {agent: AgentNode{Leaving: true, Report: oldCAs, Turn: begun}, restartAge: time.Hour, ignored: true},
+		"current":                       {agent: AgentNode{Ready: true, Report: moved, Turn: &Turn{}}},
+		"asking":                        {agent: AgentNode{Ready: true, Report: oldCAs, Turn: &Turn{Ticket: "7"}}, want: Waiting, says: "waits for its turn"},
+		"with the old token":            {agent: AgentNode{Ready: true, Report: oldToken, Turn: &Turn{AwaitsWindow: true}}, want: Waiting, says: "window"},
+		"in trouble":                    {agent: AgentNode{Ready: true, Report: oldCAs, Turn: &Turn{Problem: "no\nway"}}, want: Waiting, says: `it says "no\nway"`},
+		"released":                      {agent: AgentNode{Ready: true, Report: oldCAs}, want: Waiting, says: "without waiting for a wave"},
+		"released, restarting":          {agent: AgentNode{Report: oldCAs, ReadyChangedAt: noon}, want: Waiting, says: "not been Ready"},
+		"without sync":                  {agent: AgentNode{Ready: true}, want: Waiting, says: "has not published"},
+		"restarting":                    {agent: AgentNode{Report: oldCAs, Turn: begun}, restartAge: time.Minute, want: Waiting, says: "is restarting"},
+		"not back":                      {agent: AgentNode{Report: oldCAs, Turn: begun}, restartAge: time.Hour, want: Attention, says: "agent z: it is not back"},
+		"restarting unseated":           {agent: AgentNode{Ready: true, Report: moved, Turn: &Turn{Unseated: true}}, want: Waiting, says: "outside a wave"},
+		"dead, unseated":                {agent: AgentNode{Report: moved, Turn: &Turn{Unseated: true}}, want: Waiting, says: "not been Ready"},
+		"moved, and not back":           {agent: AgentNode{Ready: true, Report: moved, Turn: begun}, restartAge: time.Hour, want: Attention, says: "not back"},
+		"released, dead on a new token": {agent: AgentNode{Report: moved, ReadyChangedAt: noon.Add(-time.Minute)}, want: Waiting, says: "not been Ready"},
+		"released, ended much later":    {agent: AgentNode{Report: moved, ReadyChangedAt: noon.Add(day)}, ignored: true},
+		"down before":                   {agent: AgentNode{Report: oldCAs, ReadyChangedAt: noon.Add(-day)}, ignored: true},
+		"marked":                        {agent: AgentNode{Ready: true, Ignored: true}, ignored: true},
+		"scaled in":                     {agent: AgentNode{Leaving: true, Report: oldCAs, Turn: begun}, restartAge: time.Hour, ignored: true},
 	} {
 		c.agent.Name = "z"
 		fleet := Fleet{Agents: []AgentNode{c.agent}, Goal: Goal{Stored: material, Served: material, ChangedAt: noon.Add(-time.Hour)}}
+		fleet.Goal.TokenChangedAt = fleet.Goal.ChangedAt
 		if c.restartAge > 0 {
 			fleet.Wave.Seats = map[string]Seat{"z": {Ticket: "7", BegunAt: noon.Add(-c.restartAge)}}
 		}
@@ -42,6 +48,9 @@ func TestHowAServerJudgesAnAgent(t *testing.T) {
 		verdict, reason := quietServer().JudgeOthers(census)
 		if verdict != c.want || !strings.Contains(reason, c.says) || (len(census.Ignored) == 1) != c.ignored {
 			t.Errorf("%s: got %s: %s, from %+v", name, verdict, reason, census)
+		}
+		if len(census.Down) > 0 && (census.Trusts["new"] > 0 || census.LowestAgentToken > 0) {
+			t.Errorf("%s: it is down, and counts towards a generation: %+v", name, census)
 		}
 		if total := census.Current + len(census.Behind) + len(census.Down) + len(census.Ignored); total != 1 {
 			t.Errorf("%s: it is counted %d times", name, total)
@@ -68,5 +77,16 @@ func TestAServerIsNotSettledBeforeItsPeers(t *testing.T) {
 		if verdict != Waiting || !strings.HasPrefix(reason, "server b: ") || !strings.Contains(reason, says) {
 			t.Errorf("got %s: %s, want %q", verdict, reason, says)
 		}
+	}
+}
+
+func TestACallForAttentionEndsWithTheReadingThatCausedIt(t *testing.T) {
+	standing := Standing{Attention: "a label is missing", Read: Serials{CA: 2, ServerToken: 1}}
+	if standing.AttentionFor(standing.Read) == "" || standing.AttentionFor(Serials{CA: 2, ServerToken: 2}) != "" {
+		t.Error("the call does not follow the reading")
+	}
+	standing.Read = Serials{}
+	if standing.AttentionFor(Serials{CA: 2}) == "" {
+		t.Error("a server that cannot read the store is not heard")
 	}
 }

@@ -7,10 +7,26 @@ type Standing struct {
 	Runs Generations `json:"runs,omitzero"`
 	// Attention says why the server needs a person, if it does.
 	Attention string `json:"attention,omitempty"`
+	// Read is the reading of the store on which Attention is based.
+	Read Serials `json:"read,omitzero"`
 	// LeafExpiry is the first, in seconds since 1970.
 	LeafExpiry int64 `json:"leaf_expiry,omitempty"`
 	// Incidents is set by a release that carries incidents out.
 	Incidents bool `json:"incidents,omitempty"`
+}
+
+// AttentionFor returns Attention, unless the store has changed since. The change may be the cure.
+func (s Standing) AttentionFor(stored Serials) string {
+	if s.Read != (Serials{}) && s.Read.behind(stored) {
+		return ""
+	}
+	return s.Attention
+}
+
+// StoredSerials returns the node's reading of the store, or zero if it has none.
+func (v View) StoredSerials() Serials {
+	serials, _ := v.storedSerials()
+	return serials
 }
 
 // Generations places a server's CAs and service keys in the store's history.

@@ -17,6 +17,8 @@ type Turn struct {
 	Ticket string `json:"ticket,omitempty"`
 	// Begun is published before the restart.
 	Begun bool `json:"begun,omitempty"`
+	// Unseated is published before a restart outside a wave, and until the agent is back.
+	Unseated bool `json:"unseated,omitempty"`
 	// Done is the last ticket with which the agent restarted and came back.
 	Done string `json:"done,omitempty"`
 
@@ -113,6 +115,9 @@ func (w Wave) isRestarting(agent AgentNode) bool {
 	seat, seated := w.Seats[agent.Name]
 	return seated && !seat.Exempt && seat.wasTakenBy(agent) && !seat.isVacatedBy(agent)
 }
+
+// hasStopped reports whether the wave still waits for an agent that did not come back in time.
+func (w Wave) hasStopped() bool { return w.Failed && len(w.Seats) > 0 }
 
 func (w Wave) hasMissed(agent AgentNode) bool {
 	return agent.ticket() != "" && w.Missed[agent.Name] == agent.ticket()

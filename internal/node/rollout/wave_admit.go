@@ -106,7 +106,8 @@ func (a *admitter) keepsSeat(agent AgentNode, seat Seat) bool {
 	case seat.Exempt:
 		return !seat.isVacatedBy(agent) && !overdue
 	case seat.isVacatedBy(agent):
-		a.wave.Proven = true
+		hasRestarted := agent.Turn != nil && agent.Turn.Done == seat.Ticket
+		a.wave.Proven = a.wave.Proven || hasRestarted
 		return false
 	case agent.Leaving && !agent.Ready:
 		return false

@@ -54,21 +54,24 @@ func TestWhenAnAgentWaitsForAWave(t *testing.T) {
 	expiring := func(v *View) { v.Leaves[0].NotAfter = noon.Add(30 * time.Minute) }
 	waveClosed := func(v *View) { v.Admission.Wave.ClosedAt = noon }
 	otherTicket := func(v *View) { v.Memory.Request.Ticket = "8" }
+	stopped := func(v *View) { v.Admission.Wave = Wave{Failed: true, Seats: map[string]Seat{"z": {}}} }
 	const renews = "act, restart renew"
 	checkRules(t, quietAgent, map[string]rule{
-		"a renewal asks":                      {given: []edit{due, answered(Read)}, want: "waiting", says: "admits this agent", and: asks},
-		"and goes once admitted":              {given: []edit{due, seated}, want: renews, and: begins},
-		"but not after its wave has closed":   {given: []edit{due, seated, waveClosed}, want: "waiting", and: asks},
-		"nor on an earlier request's seat":    {given: []edit{due, seated, otherTicket}, want: "waiting", and: asks},
-		"a leaf about to expire goes at once": {given: []edit{due, expiring, answered(Read)}, want: renews},
-		"so does one that has expired":        {given: []edit{expired, answered(Read)}, want: "act, restart expired"},
-		"and an agent that is down":           {given: []edit{due, longDown, answered(Read)}, want: renews},
-		"a cluster without waves":             {given: []edit{due, answered(NoWaves)}, want: renews},
-		"a refusal may be a starting server":  {given: []edit{due, answered(Forbidden)}, want: "working"},
-		"one that lasts is a released one":    {given: []edit{due, answered(Forbidden), heardFor(time.Minute)}, want: renews},
-		"a server may be restarting":          {given: []edit{due, answered(Unanswered), heardFor(time.Minute)}, want: "waiting"},
-		"but not for so long":                 {given: []edit{due, answered(Unanswered), heardFor(AdmissionTimeout)}, want: renews},
-		"servers that no longer admit":        {given: []edit{due, answered(Read), heardFor(AdmissionTimeout)}, want: renews},
+		"a renewal asks":                        {given: []edit{due, answered(Read)}, want: "waiting", says: "admits this agent", and: asks},
+		"and goes once admitted":                {given: []edit{due, seated}, want: renews, and: begins},
+		"but not after its wave has closed":     {given: []edit{due, seated, waveClosed}, want: "waiting", and: asks},
+		"nor on an earlier request's seat":      {given: []edit{due, seated, otherTicket}, want: "waiting", and: asks},
+		"a leaf about to expire goes at once":   {given: []edit{due, expiring, answered(Read)}, want: renews},
+		"so does one that has expired":          {given: []edit{expired, answered(Read)}, want: "act, restart expired"},
+		"and an agent that is down":             {given: []edit{due, longDown, answered(Read)}, want: renews},
+		"a cluster without waves":               {given: []edit{due, answered(NoWaves)}, want: renews},
+		"a refusal may be a starting server":    {given: []edit{due, answered(Forbidden)}, want: "working"},
+		"one that lasts is a released one":      {given: []edit{due, answered(Forbidden), heardFor(time.Minute)}, want: renews},
+		"a server may be restarting":            {given: []edit{due, answered(Unanswered), heardFor(time.Minute)}, want: "waiting"},
+		"but not for so long":                   {given: []edit{due, answered(Unanswered), heardFor(AdmissionTimeout)}, want: renews},
+		"servers that no longer admit":          {given: []edit{due, answered(Read), heardFor(AdmissionTimeout)}, want: renews},
+		"unless their last wave has stopped":    {given: []edit{due, answered(Read), stopped, heardFor(AdmissionTimeout)}, want: "attention", says: "did not come back"},
+		"a restart without a seat is announced": {given: []edit{due, answered(NoWaves)}, want: renews, and: func(d Decision) bool { return d.Turn.Unseated }},
 		"a closed window asks for no seat": {given: []edit{due, closed, answered(Read)}, want: "waiting", says: "window", and: func(d Decision) bool {
 			return d.Turn.Ticket == "" && d.Turn.AwaitsWindow
 		}},
@@ -125,6 +128,7 @@ func TestWhomAServerAdmits(t *testing.T) {
 		"a deleted agent has proved nothing":  {[]func(*Fleet){restarting(0), deleted}, "q"},
 		"nor has one that was scaled in":      {[]func(*Fleet){restarting(0), leaving, notReady}, "q"},
 		"or one that was given up":            {[]func(*Fleet){restarting(time.Hour), ignored}, "q"},
+		"or one that never restarted":         {[]func(*Fleet){restarting(0), func(f *Fleet) { f.Agents[0].Turn = &Turn{} }}, "q"},
 		"or one that let its turn pass":       {[]func(*Fleet){slept}, "q"},
 		"an agent that is not Ready is later": {[]func(*Fleet){notReady}, "q"},
 	} {

@@ -150,6 +150,9 @@ func (d *decider) awaitAdmission(restart Decision) Decision {
 		return working("%s, once it is certain that no server admits agents in waves", restart.Reason)
 	case d.Admission.Answer == Forbidden:
 		return restart
+	case silence >= AdmissionTimeout && wave.hasStopped():
+		return attention("%s, but another agent did not come back from its restart, and no server admits agents now; "+
+			"run `k3spki sync --watch` on a server, or delete the Lease kube-system/k3spki-waves", restart.Reason)
 	case silence >= AdmissionTimeout:
 		restart.Warning = "no server has admitted agents for " + AdmissionTimeout.String() + ", so this one restarts without waiting for a wave"
 		return restart
@@ -172,8 +175,10 @@ func (d *decider) ownTurn(decision Decision) *Turn {
 	turn := Turn{Ticket: d.Memory.Request.Ticket, Begun: d.Memory.Request.Begun, Done: d.Memory.LastTicket}
 	turn.AwaitsWindow = decision.Verdict == Waiting && !d.NextWindow.IsZero() && turn.Ticket == ""
 	if decision.Verdict == Attention {
-		turn.Problem = shorten(decision.Reason)
+		turn.Problem = decision.Reason
 	}
+	restarting := decision.Restart != nil || d.Memory.Attempt != nil
+	turn.Unseated = restarting && !turn.Begun
 	for _, leaf := range d.Leaves {
 		if !leaf.Optional {
 			turn.LeafExpiry = earliest(turn.LeafExpiry, leaf.NotAfter.UTC())

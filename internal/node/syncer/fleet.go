@@ -78,8 +78,11 @@ func (s *step) goal() rollout.Goal {
 	if trust := s.stored.Trust; trust.Generation > 1 {
 		goal.ChangedAt = trust.UpdatedAt
 	}
-	if goal.Stored.AgentToken > 1 && s.stored.AgentToken.UpdatedAt.After(goal.ChangedAt) {
-		goal.ChangedAt = s.stored.AgentToken.UpdatedAt
+	if goal.Stored.AgentToken > 1 {
+		goal.TokenChangedAt = s.stored.AgentToken.RotatedAt()
+	}
+	if goal.TokenChangedAt.After(goal.ChangedAt) {
+		goal.ChangedAt = goal.TokenChangedAt
 	}
 	return goal
 }

@@ -34,11 +34,25 @@ func (s *step) publishStanding(own ownState, status report.Node) {
 	}
 	if own.verdict == rollout.Attention {
 		standing.Attention = report.CleanReason(own.next, reporter.Passwords(s.stored)...)
+		standing.Read = s.view.StoredSerials()
 	}
 	if expiry := report.FirstExpiry(status.Certificates); !expiry.IsZero() {
 		standing.LeafExpiry = expiry.Unix()
 	}
 	own.published.Standing = standing
+}
+
+// doubtsAttention reports whether a server has only just called for attention. It
+// must look again soon, so that a call which was mistaken ends before it is reported.
+func (s *step) doubtsAttention(own ownState) bool {
+	if own.verdict != rollout.Attention || s.facts.IsAgent {
+		s.attentionSince = time.Time{}
+		return false
+	}
+	if s.attentionSince.IsZero() {
+		s.attentionSince = s.view.Now
+	}
+	return s.view.Now.Sub(s.attentionSince) < reporter.Doubt
 }
 
 // offerSight has the observation's Apply write the report, if that is this server's to do.
@@ -123,8 +137,8 @@ func (s *step) addPeers(sight *report.Sight, own ownState) {
 		default:
 			server.Holdings = holdingsOf(*published, rollout.Generations{})
 		}
-		if standing.Attention != "" && !server.Down {
-			sight.AddTrouble(peer.Name, standing.Attention, reporter.Doubt)
+		if reason := standing.AttentionFor(s.view.StoredSerials()); reason != "" && !server.Down {
+			sight.AddTrouble(peer.Name, reason, reporter.Doubt)
 		}
 		if standing.LeafExpiry != 0 {
 			sight.LeafExpiry = report.Earliest(sight.LeafExpiry, time.Unix(standing.LeafExpiry, 0))

@@ -70,6 +70,8 @@ type Syncer struct {
 	turnAt      time.Time
 
 	agents fleetMemory
+	// attentionSince is zero unless a server needs attention for a cause of its own.
+	attentionSince time.Time
 
 	lastKeys keysAnswer
 	dating   datingTries
@@ -92,11 +94,12 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 	verdict = current.judgeOthers(&status, own)
 	current.publishUnserved(decision.Report)
 	current.publishStanding(alone, status)
+	inDoubt := current.doubtsAttention(alone)
 	observation := loop.Observation{
 		Report:        status,
 		Verdict:       verdict,
 		Restarts:      decision.Restart != nil,
-		PollSoon:      current.othersWait() || current.waveIsMoving(),
+		PollSoon:      current.othersWait() || current.waveIsMoving() || inDoubt,
 		OnlyOthersLag: own == rollout.Settled && verdict == rollout.Waiting,
 		AwaitsTurn:    decision.AwaitsTurn,
 		Apply:         func(ctx context.Context) error { return current.apply(ctx, decision) },

@@ -4,7 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/reporter"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
+	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
 // This file is an agent's part in waves.
@@ -28,6 +30,9 @@ func (s *step) observeAdmission(ctx context.Context) {
 func (s *step) hasAPI() bool { return s.api.URL != "" }
 
 func (s *step) PublishTurn(ctx context.Context, turn rollout.Turn) error {
+	// The problem may quote the output of a restart command, and anyone can read a Node.
+	turn.Problem = report.CleanReason(turn.Problem, reporter.Passwords(s.stored)...)
+	turn = turn.Bounded()
 	upToDate := turn == s.turn && s.Now().Sub(s.turnAt) < republish
 	if !s.hasAPI() || upToDate {
 		return nil

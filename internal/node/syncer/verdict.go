@@ -4,8 +4,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
@@ -13,7 +15,7 @@ import (
 
 // DescribeCA adds a CA file to the status of a node of any distribution. An expired
 // CA cannot cross-sign its successor, so its end is named early: first in a warning,
-// and then as a problem for [Conclude].
+// and then as a problem for [Conclude], unless status shows that the store has newer CAs.
 func DescribeCA(status *report.Node, path string, bundle []*x509.Certificate, now time.Time) (problem error) {
 	// A CA is of no use once one of its issuers has ended.
 	signer := *bundle[0]
@@ -23,8 +25,11 @@ func DescribeCA(status *report.Node, path string, bundle []*x509.Certificate, no
 	left := signer.NotAfter.Sub(now)
 	life := signer.NotAfter.Sub(signer.NotBefore)
 	ending := fmt.Sprintf("the CA %s ends on %s, and no restart renews it; rotate the CAs before then", path, signer.NotAfter.UTC().Format(time.DateOnly))
+	isBeingReplaced := left > 0 && slices.ContainsFunc(status.Identity, func(item report.Item) bool {
+		return item.Name == string(identity.KindCA) && item.Lag > 0
+	})
 	switch {
-	case left < min(90*pki.Day, life/10):
+	case left < min(90*pki.Day, life/10) && !isBeingReplaced:
 		return errors.New(ending)
 	case left < min(pki.Year, life/5):
 		status.Warnings = append(status.Warnings, ending)
