@@ -12,7 +12,7 @@ import (
 func TestReleasedAndCurrentNodesRotateTogether(t *testing.T) {
 	t.Parallel()
 	released := rig.Released(t, rig.K3spki)
-	s := newSite(t, cluster.Options{}, directoryStore(t))
+	s := newSite(t, cluster.Options{}, directoryStore(t), reports)
 	s.programs["server-1"] = released
 	s.programs["agent-1"] = released
 	s.apply(nil)
@@ -21,6 +21,11 @@ func TestReleasedAndCurrentNodesRotateTogether(t *testing.T) {
 	s.watch(s.Nodes()...)
 	s.converge()
 	load := s.StartLoad()
+
+	t.Log("an incident is refused, as the released server would ignore its label")
+	s.awaitReport(`"state": "settled"`)
+	s.workspace.Write(resources(`incident = "leak"`, "generation = 2"))
+	s.workspace.Fails("plan", "a server that runs an earlier release", "Rotating everything in stages")
 
 	t.Log("the server token, in a round that the released server announces")
 	oldPassword, _ := s.passwords()

@@ -71,6 +71,13 @@ func directoryStore(t *testing.T) string { return "K3SPKI_STORE=file:" + t.TempD
 // apply changes the configuration and runs a real apply.
 func (s *site) apply(change func(*generations)) {
 	s.t.Helper()
+	s.configure(change)
+	s.workspace.Apply()
+}
+
+// configure changes the configuration, and adds more to it.
+func (s *site) configure(change func(*generations), more ...string) {
+	s.t.Helper()
 	if change != nil {
 		change(&s.want)
 	}
@@ -95,8 +102,7 @@ resource "k3spki_server_token" "this" {
 resource "k3spki_agent_token" "this" {
   cluster    = "prod"
   generation = %d
-}`, s.distribution, g.ca, g.roots, g.retireCA, g.keys, g.retireKeys, g.server, g.agent))
-	s.workspace.Apply()
+}`, s.distribution, g.ca, g.roots, g.retireCA, g.keys, g.retireKeys, g.server, g.agent), strings.Join(more, "\n"))
 }
 
 // passwords returns the server's and the agents', as Terraform has them now.
@@ -228,7 +234,12 @@ func (s *site) converge() {
 	if s.workspace == nil {
 		return
 	}
-	// What follows does not take k3spki's word for it.
+	s.checkServed()
+}
+
+// checkServed compares the servers with Terraform's state, and does not take k3spki's word for anything.
+func (s *site) checkServed() {
+	s.t.Helper()
 	state := s.workspace.State()
 	server, agent := s.passwords()
 	for _, n := range s.Servers() {

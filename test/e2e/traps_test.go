@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"net/http"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -29,12 +27,7 @@ func TestTheRunbookForALeak(t *testing.T) {
 	server, agent := s.Nodes()[0], s.Nodes()[1]
 	s.watchWith(server, "--grace", "24h", "--maintenance-window", closedWindow())
 	s.watch(agent)
-	old := s.Credentials()
-	oldKubelet := kube.MustReadPair(t, agent.DataPath("agent/client-kubelet"))
-	oldEtcd := filepath.Join(t.TempDir(), "client")
-	if err := kube.MustReadPair(t, server.DataPath("server/tls/etcd/client")).Write(oldEtcd); err != nil {
-		t.Fatal(err)
-	}
+	leaked := s.leak()
 
 	s.apply(func(g *generations) { g.server, g.agent = 2, 2 })
 	s.apply(func(g *generations) { g.ca, g.roots, g.keys = 2, 2, 2 })
@@ -50,23 +43,9 @@ func TestTheRunbookForALeak(t *testing.T) {
 
 	s.converge()
 	s.restartTwice()
-	s.refuse("server", oldServer)
-	s.refuse("node", oldAgent)
-	for name, client := range map[string]kube.Client{"token": old.Pod, "certificate": old.Person, "kubelet's certificate": old.Person.WithCert(oldKubelet)} {
-		client.Roots = s.Admin().Roots
-		if _, err := client.WhoAmI(t.Context()); kube.Code(err) != http.StatusUnauthorized {
-			t.Errorf("a leaked %s gets %v", name, err)
-		}
-	}
+	s.refuseAll(leaked)
 	// This is why the runbook ends with replacing a node whose disk leaked.
-	if now := kube.MustReadPair(t, agent.DataPath("agent/client-kubelet")); bytes.Equal(now.Cert, oldKubelet.Cert) || !bytes.Equal(now.Key, oldKubelet.Key) {
+	if now := kube.MustReadPair(t, agent.DataPath("agent/client-kubelet")); bytes.Equal(now.Cert, leaked.kubelet.Cert) || !bytes.Equal(now.Key, leaked.kubelet.Key) {
 		t.Error("the kubelet should have a new certificate for the same key")
-	}
-	etcd := kube.EtcdClient{URLs: []string{"https://" + server.Address(cluster.EtcdPort)}, TLS: kube.EtcdClientTLS(server.DataPath("server/tls"))}
-	if err := etcd.Ping(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	if etcd.TLS.CertFile, etcd.TLS.KeyFile = oldEtcd+".crt", oldEtcd+".key"; etcd.Ping(t.Context()) == nil {
-		t.Error("etcd accepts a leaked certificate")
 	}
 }
