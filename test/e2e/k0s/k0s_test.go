@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -54,7 +55,7 @@ func (s site) command(root string, args ...string) rig.Command {
 }
 
 func (s site) controller(n *cluster.Node) {
-	install := s.command(n.Root, "install", "--role", "server")
+	install := s.command(n.Root, "install", "--role", "server", "--report")
 	n.PreStart, n.ServiceEnv = append([]string{install.Path}, install.Args...), s.env
 	if len(s.Servers()) > 1 {
 		n.PreStart, n.Args = append(n.PreStart, "--join", s.JoinURL), []string{"--token-file", tokenFile}
@@ -93,6 +94,22 @@ func (s site) converge() {
 			}
 		}
 	}
+}
+
+// awaitReport waits for the cluster's report to end with code, and to have each of rows.
+func (s site) awaitReport(code int, rows ...string) {
+	s.t.Helper()
+	command := s.command(s.t.TempDir(), "report")
+	rig.EventuallyWithin(s.t, convergence, fmt.Sprintf("the report to say %q", rows), func() error {
+		result := rig.Run(s.t, command)
+		words := strings.Join(strings.Fields(result.Stdout), " ")
+		lacks := func(row string) bool { return !regexp.MustCompile(row).MatchString(words) }
+		if result.Code != code || slices.ContainsFunc(rows, lacks) {
+			time.Sleep(time.Second)
+			return errors.New(result.String())
+		}
+		return nil
+	})
 }
 
 // joiner returns the client that the token file below root describes.
@@ -186,8 +203,10 @@ func TestK0s(t *testing.T) {
 	s.answers(http.StatusOK, "a worker that is ahead of the cluster to join", s.launch("agent"), "/api")
 	syncs := []*rig.Process{s.watch(all[0]), s.watch(all[1])}
 	s.await(all[:2], 3, "cannot switch to the new service keys yet: a server that does not run `k3spki sync`")
+	s.awaitReport(3, "cluster_ca 2 (1|unknown) ", "service_keys 3 (1|unknown) ", "agent_token 2 (1|unknown) ")
 	syncs = append(syncs, s.watch(all[2]))
 	s.converge()
+	s.awaitReport(0, "cluster_ca 2 2 ", `service_keys 3 3 \w+ ago 1 `, "server_token 2 2 ", "agent_token 2 2 ", "servers 3 0 0 0")
 	s.wantStarts(3)
 	s.answers(http.StatusUnauthorized, "the old worker token to be refused", worker, "/api")
 	s.answers(http.StatusUnauthorized, "the old controller token to be refused", controller, "/v1beta1/ca")
@@ -203,6 +222,7 @@ func TestK0s(t *testing.T) {
 	s.wantStarts(3)
 	pkitest.Must(0, s.Admin().Do(t.Context(), http.MethodDelete, kube.SecretsPath+"/ci", nil, nil))
 	s.converge()
+	s.awaitReport(0, `service_keys 3 3 \w+ ago 3 `)
 	s.wantStarts(4)
 	load.Stop().Check(t)
 	if down := s.MostServersDown(); down != 1 {
@@ -213,6 +233,7 @@ func TestK0s(t *testing.T) {
 	t.Log("new CA keys wait for the operator, who does as status says")
 	s.apply("generation = 3, root_generation = 3, allow_outage = true", "generation = 3, retire_before = 3", "generation = 2")
 	s.await(all, 1, "stop k0s on every node")
+	s.awaitReport(1, "cluster_ca 3 2 ", "attention: .*stop k0s on every node")
 	s.wantStarts(4)
 	for _, sync := range syncs {
 		sync.Kill()
