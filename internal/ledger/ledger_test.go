@@ -241,3 +241,17 @@ func TestRecordsAndStoresHaveOneLimit(t *testing.T) {
 		t.Errorf("a record may have %d bytes, and a secret %d", identity.MaxSize, store.MaxSize)
 	}
 }
+
+func TestAMissingReportSaysWhetherTheClusterExists(t *testing.T) {
+	l, _ := newLedger()
+	wantReason := func(want string) {
+		t.Helper()
+		reading, err := l.CheckedReport(t.Context(), ledger.ReportedKinds()...)
+		if err != nil || reading.Exists || !strings.Contains(reading.Reason, want) {
+			t.Errorf("got %+v and %v, want no report and %q", reading, err, want)
+		}
+	}
+	wantReason("check its name")
+	apply(t, l, cas(1), nil)
+	wantReason("installed with --report")
+}

@@ -40,6 +40,9 @@ func (l *Ledger) CheckedReport(ctx context.Context, kinds ...identity.Kind) (rep
 	if err != nil {
 		return report.Reading{}, err
 	}
+	if !reading.Exists && l.lacksCAs(ctx) {
+		return report.NoCluster(l.Cluster), nil
+	}
 	for _, kind := range kinds {
 		if _, reported := reading.Items[report.SubjectOf(kind)]; !reported || !l.mayRead(kind) {
 			continue
@@ -57,6 +60,12 @@ func (l *Ledger) CheckedReport(ctx context.Context, kinds ...identity.Kind) (rep
 		reading = reading.Against(found.record.Head())
 	}
 	return reading, nil
+}
+
+// lacksCAs only chooses a reason, so a store that does not answer counts as having them.
+func (l *Ledger) lacksCAs(ctx context.Context) bool {
+	found, err := l.fetchTrust(ctx)
+	return err == nil && found.absent()
 }
 
 // ReportedKinds lists the records that a report is checked against. Only the

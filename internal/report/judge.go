@@ -30,6 +30,12 @@ func NoReport(cluster string) Reading {
 	return Reading{Cluster: unknown(cluster, reason)}
 }
 
+// NoCluster is NoReport for a name that has no CAs in the store either, such as a misspelt one.
+func NoCluster(cluster string) Reading {
+	const reason = "the cluster has not reported, and the store holds no CAs for it; unless it is new, check its name, the store and the name prefix"
+	return Reading{Cluster: unknown(cluster, reason)}
+}
+
 // Unusable is the reading of a report that exists but says nothing that can be relied on.
 func Unusable(cluster, reason string) Reading {
 	return Reading{Cluster: unknown(cluster, reason), Exists: true}
