@@ -161,19 +161,30 @@ func (q CARequest) checkDistribution(old *Roots) error {
 		q.Cluster, old.Distribution, q.Distribution, old.Distribution)
 }
 
+// wayToNewRoots is a clause that says what to set. A period excludes the numbers that it takes the place of.
+func (q CARequest) wayToNewRoots(old *Roots) string {
+	next := old.Generation + 1
+	switch {
+	case q.Schedule.RotateRootsEvery != 0:
+		return fmt.Sprintf("set both generation and root_generation to %d in place of the schedule for one apply", next)
+	case q.Schedule.RotateEvery != 0:
+		return fmt.Sprintf("set root_generation = %d", next)
+	}
+	return fmt.Sprintf("set both generation and root_generation to %d", next)
+}
+
 // checkSameRoots checks that a request for no new roots describes the stored ones.
 func (q CARequest) checkSameRoots(old *Roots) error {
 	if q.RootGeneration != old.RootGeneration {
 		return Refuse("root_generation", "No such root generation",
-			"The current roots were made in generation %d, not %d. Set root_generation = %d to keep them. "+
-				"For new roots, set both generation and root_generation to %d.",
-			old.RootGeneration, q.RootGeneration, old.RootGeneration, old.Generation+1)
+			"The current roots were made in generation %d, not %d. Set root_generation = %d to keep them. For new roots, %s.",
+			old.RootGeneration, q.RootGeneration, old.RootGeneration, q.wayToNewRoots(old))
 	}
 	configured := q.Issuer.withStoredChain(old.issuer).id()
 	if !configured.equal(old.issuer) {
 		return Refuse("issuer", "Another issuer needs new roots",
-			"The stored CAs have %s, and the configuration has %s. Put issuer back as it was, or set both generation and root_generation to %d.",
-			old.issuer, configured, old.Generation+1)
+			"The stored CAs have %s, and the configuration has %s. Put issuer back as it was, or %s.",
+			old.issuer, configured, q.wayToNewRoots(old))
 	}
 	return nil
 }

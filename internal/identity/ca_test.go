@@ -175,6 +175,11 @@ func TestCARefusalsSayWhatToSet(t *testing.T) {
 	wantRefusal(t, caRequest(3, 2, 3), second, "retire_before", "at most 2")
 	wantRefusal(t, caRequest(1, 1, 1), retired, "generation", "Set generation = 2", "root_generation = 2 and retire_before = 2")
 	wantRefusal(t, caRequest(2, 2, 1), retired, "retire_before", "Set retire_before = 2")
+
+	scheduled := caRequest(2, 4, 1)
+	wantRefusal(t, scheduled, second, "root_generation", "set both generation and root_generation to 3.")
+	scheduled.Schedule.RotateEvery = identity.Period(pki.Year)
+	wantRefusal(t, scheduled, second, "root_generation", "For new roots, set root_generation = 3.")
 }
 
 func TestSettingsAloneChangeNothing(t *testing.T) {

@@ -194,7 +194,7 @@ func (r *identityResource) refresh(ctx context.Context, state identityModel, dia
 	remedy := "Unless the plan is refused, an apply repairs this with the same keys."
 	if l.WithoutKeys {
 		remedy = "With plan_reads_keys = false, only an apply can see what changed. It repairs the store with the same keys, or refuses and changes nothing. " +
-			"If another run has rotated, raise generation to match."
+			"If another run has rotated and there is no schedule, raise generation to match."
 	}
 	warnOfDrift(diags, status.Drift, remedy)
 	r.backend.warnOfUnrecorded(inState, diags)
