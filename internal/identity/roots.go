@@ -52,6 +52,9 @@ func (r *Roots) Trust() *Trust {
 // Family implements Primary.
 func (r *Roots) Family() []Record { return []Record{r, r.CA(), r.Trust()} }
 
+// HasIssuer reports whether the current roots were made under a company's CA.
+func (r *Roots) HasIssuer() bool { return r.issuer != nil }
+
 func (r *Roots) withHeader(h Header) Primary { return r.copyWith(h) }
 
 func (r *Roots) copyWith(h Header) *Roots {

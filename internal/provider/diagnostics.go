@@ -59,14 +59,19 @@ func pointAt(argument string, d diag.Diagnostic) diag.Diagnostic {
 	return diag.WithPath(path.Root(argument), d)
 }
 
-// sentence gives each line of an error a capital and a full stop.
+// sentence gives each line of an error a capital and a full stop. An argument's name keeps its spelling.
 func sentence(err error) string {
 	lines := strings.Split(err.Error(), "\n")
 	for i, line := range lines {
 		startsInLowerCase := line != "" && 'a' <= line[0] && line[0] <= 'z'
-		if startsInLowerCase {
-			lines[i] = strings.ToUpper(line[:1]) + strings.TrimSuffix(line[1:], ".") + "."
+		if !startsInLowerCase {
+			continue
 		}
+		firstWord, _, _ := strings.Cut(line, " ")
+		if namesAnArgument := strings.Contains(firstWord, "_"); !namesAnArgument {
+			line = strings.ToUpper(line[:1]) + line[1:]
+		}
+		lines[i] = strings.TrimSuffix(line, ".") + "."
 	}
 	return strings.Join(lines, "\n")
 }

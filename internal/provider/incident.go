@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 
@@ -20,12 +20,27 @@ import (
 func incidentArgument() schema.StringAttribute {
 	return schema.StringAttribute{
 		Optional:   true,
-		Validators: []validator.String{stringvalidator.LengthBetween(1, identity.MaxLabelLength)},
+		Validators: []validator.String{checks("label", validateLabel)},
 		MarkdownDescription: "A label that says that the keys or tokens have leaked. Give all four resources the same one. " +
 			"A new label is one rotation that also retires all that came before; with a fixed `generation`, raise that too. " +
-			"Removing a label, reusing one or setting one at creation rotates nothing. It is stored and shown, so it must not be secret. " +
+			"Removing a label, reusing one or giving one to a new identity rotates nothing. It is stored and shown, so it must not be secret. " +
 			"See [after a leak](../guides/runbooks.md#after-a-leak).",
 	}
+}
+
+// validateLabel refuses what would rotate everything by accident: a blank for "none",
+// or a known label with a space or a line ending that nobody sees.
+func validateLabel(label string) error {
+	trimmed := strings.TrimSpace(label)
+	switch {
+	case trimmed == "":
+		return errors.New("the label is blank; if nothing has leaked, leave incident out or set it to null")
+	case len(label) > identity.MaxLabelLength:
+		return fmt.Errorf("the label has %d bytes, and may have at most %d", len(label), identity.MaxLabelLength)
+	case trimmed != label || strings.ContainsFunc(label, unicode.IsControl):
+		return fmt.Errorf("the label %q must be one line with no space at either end; if it comes from a file, use trimspace()", label)
+	}
+	return nil
 }
 
 // labelOf returns plan's label. prior is nil if Terraform shows no object.
@@ -125,6 +140,32 @@ func sharedTokenAdvice(leaked identity.Primary) string {
 	return " If the agents still use the server token, its holder can read the new agent token too. The cluster then asks you to rotate that once more."
 }
 
+// companyRootAdvice is empty unless the CAs are under a company's root both before and after.
+func companyRootAdvice(outcome ledger.Outcome) string {
+	leaked, wasCA := outcome.Before.(*identity.Roots)
+	next, isCA := outcome.Record.(*identity.Roots)
+	if !wasCA || !isCA || !leaked.HasIssuer() || !next.HasIssuer() {
+		return ""
+	}
+	return "\n\nThe leaked CAs under the company's root are NOT revoked while that root stays in use. " +
+		"To revoke them, remove issuer or change it to another root in this apply."
+}
+
+// warnOfReusedLabel is for an update, which rotates nothing. Whoever has just
+// written the label may believe that it answers a new leak.
+func (p planner) warnOfReusedLabel(record identity.Primary) {
+	label := p.request.Target().Incident
+	if label.Text == "" || label.Applied {
+		return
+	}
+	head := record.Head()
+	warn(p.diags, identity.Notice{
+		Argument: "incident",
+		Title:    fmt.Sprintf("This label rotates nothing: %s of %q", report.SubjectOf(head.Kind), head.Cluster),
+		Detail:   fmt.Sprintf("The label %q was applied before, here or by another run. For a new leak, choose a new label.", label.Text),
+	})
+}
+
 // incidentNotices returns the warnings about a rotation under a label.
 func incidentNotices(label identity.Label, outcome ledger.Outcome) []identity.Notice {
 	if outcome.Action != identity.Rotate || label.Text == "" {
@@ -137,7 +178,7 @@ func incidentNotices(label identity.Label, outcome ledger.Outcome) []identity.No
 		return []identity.Notice{{
 			Argument: "incident",
 			Title:    fmt.Sprintf("An incident revokes the old %s of %q", subject, head.Cluster),
-			Detail:   incidentBreaks[subject] + sharedTokenAdvice(outcome.Before) + "\n\n" + aboutIncidentPace,
+			Detail:   incidentBreaks[subject] + sharedTokenAdvice(outcome.Before) + companyRootAdvice(outcome) + "\n\n" + aboutIncidentPace,
 		}}
 	case head.Incident != "" && head.Incident != label.Text:
 		return []identity.Notice{{

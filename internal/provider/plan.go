@@ -238,6 +238,7 @@ func (p planner) update(ctx context.Context, prior identityModel, sameArguments,
 	if err != nil {
 		return err
 	}
+	p.warnOfReusedLabel(outcome.Record)
 	return p.accept(outcome)
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -87,6 +88,27 @@ func TestErrorsBecomeDiagnostics(t *testing.T) {
 		}
 		if got := argument + "|" + diags[0].Summary() + "|" + diags[0].Detail(); got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestASentenceKeepsAnArgumentsSpelling(t *testing.T) {
+	got := sentence(errors.New("kms_key_id is wrong\ntake out kms_key_id"))
+	if want := "kms_key_id is wrong.\nTake out kms_key_id."; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestALabelIsOneLineOfText(t *testing.T) {
+	longest := strings.Repeat("x", identity.MaxLabelLength)
+	for _, label := range []string{"2030-01-leak", "Fuite n° 2", longest} {
+		if err := validateLabel(label); err != nil {
+			t.Errorf("%q is refused: %v", label, err)
+		}
+	}
+	for _, label := range []string{"", " ", "leak ", "leak\r\n", "a\nb", longest + "x"} {
+		if validateLabel(label) == nil {
+			t.Errorf("%q is accepted", label)
 		}
 	}
 }

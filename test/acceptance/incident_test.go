@@ -56,7 +56,7 @@ func TestAnIncidentIsOneApply(t *testing.T) {
 
 		t.Log("neither an earlier label nor none rotates, even without state")
 		unchanged = s.snapshot()
-		s.apply(four(o.lifecycle, generation(2), `incident = "at creation"`))
+		tf.Says(t, s.apply(four(o.lifecycle, generation(2), `incident = "at creation"`)), "This label rotates nothing")
 		s.apply(four(o.lifecycle, generation(2)))
 		s.loseState()
 		s.Apply()

@@ -115,6 +115,9 @@ func TestTheLifeOfAnIssuer(t *testing.T) {
 		s.Apply(plan.File)
 		s.Settled()
 
+		s.Write(assumeUpgrade, block(ca, generation(3), leak, issuer("")))
+		tf.Says(t, s.Plan().Text, "under the company's root are NOT revoked")
+
 		s.apply(block(ca, generation(3), "root_generation = 3"))
 		equal(t, "the hash without an issuer is new", s.State()[ca].String("ca_hash") != digest(c.root.cert.Raw), true)
 	})
