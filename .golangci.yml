@@ -295,6 +295,7 @@ linters:
           allow:
             - github.com/k3spki/terraform-provider-k3spki/internal/identity
             - github.com/k3spki/terraform-provider-k3spki/internal/ledger
+            - github.com/k3spki/terraform-provider-k3spki/internal/node/jitter
             - github.com/k3spki/terraform-provider-k3spki/internal/pki
             - github.com/k3spki/terraform-provider-k3spki/internal/store$
           deny:

@@ -55,20 +55,13 @@ func TestAGreenApplyMeansThatEveryNodeHasMoved(t *testing.T) {
 	repair := s.failStarts(agents...)
 	s.configure(func(g *generations) { g.ca++ }, rollout(t))
 	s.workspace.Apply("-target", "k3spki_cluster_ca.this")
-	isDown := func(n *cluster.Node) bool { return !n.Running() }
-	rig.EventuallyWithin(t, convergence, "an agent to stop", func() error {
-		if !slices.ContainsFunc(agents, isDown) {
-			return errors.New("all run")
-		}
-		return nil
-	})
-	stuck := agents[slices.IndexFunc(agents, isDown)]
+	stuck := s.awaitOneDown(agents)
 	s.awaitPhase("")
 	// The servers have had their own restarts, and need not wait minutes for this one.
 	s.rewatch(s.Servers(), "--max-unavailable", "50%", "--restart-timeout", "5s")
 	s.workspace.Fails("apply -auto-approve", "needs attention", "node "+stuck.Name)
 	for _, n := range agents {
-		if n != stuck && isDown(n) {
+		if n != stuck && !n.Running() {
 			t.Errorf("%s is down as well as %s", n.Name, stuck.Name)
 		}
 	}

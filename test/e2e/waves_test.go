@@ -28,14 +28,7 @@ func TestAnAgentThatDoesNotComeBackStopsTheRest(t *testing.T) {
 	s.converge()
 
 	s.apply(func(g *generations) { g.ca++ })
-	isDown := func(n *cluster.Node) bool { return !n.Running() }
-	rig.EventuallyWithin(t, convergence, "an agent to stop", func() error {
-		if !slices.ContainsFunc(agents, isDown) {
-			return errors.New("all run")
-		}
-		return nil
-	})
-	first := agents[slices.IndexFunc(agents, isDown)]
+	first := s.awaitOneDown(agents)
 
 	t.Log("a restart that is still in time needs nobody")
 	s.awaitAgents(server, "waiting", first.Name+": it is restarting")
@@ -47,7 +40,7 @@ func TestAnAgentThatDoesNotComeBackStopsTheRest(t *testing.T) {
 	s.awaitLog(server, "the rollout has stopped at agent "+first.Name)
 	s.run(server, 1, "status", "it waits for its turn")
 	for _, n := range agents {
-		if n != first && (isDown(n) || n.Starts() != 1) {
+		if n != first && (!n.Running() || n.Starts() != 1) {
 			t.Errorf("%s was restarted too", n.Name)
 		}
 	}
@@ -64,6 +57,19 @@ func TestAnAgentThatDoesNotComeBackStopsTheRest(t *testing.T) {
 		}
 	}
 	s.run(server, 0, "status --json", `"current": 3`)
+}
+
+// awaitOneDown returns the first of the agents that is seen to have stopped.
+func (s *site) awaitOneDown(agents []*cluster.Node) *cluster.Node {
+	s.t.Helper()
+	isDown := func(n *cluster.Node) bool { return !n.Running() }
+	rig.EventuallyWithin(s.t, convergence, "an agent to stop", func() error {
+		if !slices.ContainsFunc(agents, isDown) {
+			return errors.New("all run")
+		}
+		return nil
+	})
+	return agents[slices.IndexFunc(agents, isDown)]
 }
 
 // failStarts makes every start of the nodes fail until repair is called. They go on running meanwhile.

@@ -1,6 +1,7 @@
 package incident_test
 
 import (
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -42,10 +43,7 @@ func (s store) write(subject report.Subject, label string, at time.Time) store {
 	request := map[report.Subject]identity.Request{report.ClusterCA: ca, report.ServiceKeys: keys, report.ServerToken: token, report.AgentToken: token}[subject]
 	_, record, err := identity.Next(request, s[subject], identity.Attempt{Now: at})
 
-	next := store{}
-	for other, kept := range s {
-		next[other] = kept
-	}
+	next := maps.Clone(s)
 	next[subject] = pkitest.Must(record, err)
 	return next
 }
