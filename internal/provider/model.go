@@ -1,8 +1,6 @@
 package provider
 
 import (
-	"encoding/base64"
-
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
@@ -44,7 +42,7 @@ type commonModel struct {
 	MustExist  types.Bool   `tfsdk:"must_exist"`
 	Summary    types.String `tfsdk:"summary"`
 	Impact     types.String `tfsdk:"impact"`
-	Outline    types.String `tfsdk:"outline"`
+	Outline    types.Object `tfsdk:"outline"`
 }
 
 func (c *commonModel) common() *commonModel { return c }
@@ -56,30 +54,8 @@ func (c *commonModel) stateCopy() (*ledger.Copy, error) {
 		return nil, err
 	}
 	inState.Owner = c.Owner.ValueString()
-	// What cannot be decoded counts as no outline, which a refresh with keys repairs.
-	if outline, err := base64.StdEncoding.DecodeString(c.Outline.ValueString()); err == nil {
-		inState.Outline = outline
-	}
+	inState.Outline = c.outline()
 	return inState, nil
-}
-
-// setOutline keeps the outline only in a state that lacks the record itself.
-func (c *commonModel) setOutline(record identity.Primary) error {
-	c.Outline = types.StringNull()
-	if c.KeepKeys.ValueBool() {
-		return nil
-	}
-	outline, err := identity.EncodeOutline(record)
-	c.Outline = types.StringValue(base64.StdEncoding.EncodeToString(outline))
-	return err
-}
-
-// markOutlineUnknown plans for the outline that the apply will set.
-func (c *commonModel) markOutlineUnknown() {
-	c.Outline = types.StringUnknown()
-	if c.KeepKeys.ValueBool() {
-		c.Outline = types.StringNull()
-	}
 }
 
 // setAllResults sets m's results from a record, on the assumption that the store has it.

@@ -52,14 +52,9 @@ func identitySchema(description string, own map[string]schema.Attribute) schema.
 		"summary":    result("One sentence on the latest change to the identity. In a plan, it describes the change that the apply would make."),
 		"impact": result("The worst that the change in `summary` does to a running cluster: " +
 			"`none`, `rolling-restart`, `tokens-change`, `drops-trust` or `outage`."),
-		"stored": storedAttribute(),
-		"record": recordAttribute(),
-		"outline": schema.StringAttribute{
-			Computed:  true,
-			Sensitive: true,
-			MarkdownDescription: "The stored record without its keys and passwords, in base64, for a plan that reads no keys. " +
-				"It is not secret, and is marked sensitive only to keep plans short. Null if `keep_keys_in_state` is true.",
-		},
+		"stored":  storedAttribute(),
+		"record":  recordAttribute(),
+		"outline": outlineAttribute(),
 	}
 	maps.Copy(attributes, own)
 	return schema.Schema{MarkdownDescription: description, Attributes: attributes}

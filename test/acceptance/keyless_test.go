@@ -219,7 +219,7 @@ func TestAReleasedStateWithoutKeys(t *testing.T) {
 	s := onDirectory(t, tf.Tofu)
 	s.apply(block(ca, noKeys), block(agent, noKeys))
 	// The first release wrote neither attribute.
-	added := regexp.MustCompile(`"outline": ?"[^"]*",|,\s*"versions": ?\{[^}]*\}`)
+	added := regexp.MustCompile(`"outline": ?\{[^}]*\},|,\s*"versions": ?\{[^}]*\}`)
 	s.WriteFile(tf.StateFile, added.ReplaceAllString(s.ReadFile(tf.StateFile), ""))
 
 	s.Write(keyless, block(ca, noKeys), block(agent, noKeys))

@@ -49,7 +49,7 @@ func (w *watch) run(token string, config ...string) {
 	w.shown["plan files"] += plan.JSON + unzip(w.t, plan.File)
 	w.shown["state"] += w.ReadFile(tf.StateFile)
 	for _, resource := range w.State() {
-		encoded, _ := resource.Get("outline").(string) // It is null with keys in state.
+		encoded, _ := resource.Get("outline", "base64").(string) // It is null with keys in state.
 		outline, err := base64.StdEncoding.DecodeString(encoded)
 		must(w.t, err)
 		w.shown["state"] += string(outline)

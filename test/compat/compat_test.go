@@ -46,6 +46,7 @@ func check(t *testing.T, cli tf.CLI, dir string) {
 	w.Write(fixture["main.tf"])
 	w.WriteFile("issuer.pem", fixture["issuer.pem"])
 	w.WriteFile(tf.StateFile, strings.NewReplacer("@STORE@", store, "@REGISTRY@", registries[cli]).Replace(fixture["state.json"]))
+	w.Settled("-refresh=false")
 	w.Settled()
 	if got := installed(t, store); got != fixture["installed.txt"] {
 		t.Errorf("install now writes:\n%s", got)
