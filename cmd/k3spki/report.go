@@ -65,6 +65,7 @@ func (r *reportCommand) run(cmd *cobra.Command) error {
 	}
 	deadline := time.Now().Add(r.wait)
 	readings := make([]report.Reading, len(clusters))
+	histories := make([]report.History, len(clusters))
 	var readers errgroup.Group
 	readers.SetLimit(readersAtOnce)
 	for i, cluster := range clusters {
@@ -73,7 +74,10 @@ func (r *reportCommand) run(cmd *cobra.Command) error {
 			readings[i], err = r.read(ctx, cluster, deadline)
 			if err != nil && listed && ctx.Err() == nil {
 				readings[i] = report.Unusable(cluster.Cluster, report.CleanReason(err.Error()))
-				return nil
+				err = nil
+			}
+			if err == nil && r.history {
+				histories[i] = readings[i].HistoryAt(time.Now(), cluster.Headers(ctx)...)
 			}
 			return err
 		})
@@ -81,7 +85,7 @@ func (r *reportCommand) run(cmd *cobra.Command) error {
 	if err := readers.Wait(); err != nil {
 		return err
 	}
-	if err := r.print(cmd.OutOrStdout(), readings, listed); err != nil {
+	if err := r.print(cmd.OutOrStdout(), readings, histories, listed); err != nil {
 		return err
 	}
 	return exitForReadings(readings)
@@ -119,12 +123,8 @@ func endsWait(reading report.Reading) bool {
 	return reading.State == report.Settled || reading.State == report.Attention
 }
 
-func (r *reportCommand) print(out io.Writer, readings []report.Reading, listed bool) error {
+func (r *reportCommand) print(out io.Writer, readings []report.Reading, histories []report.History, listed bool) error {
 	now := time.Now()
-	var histories []report.History
-	for _, reading := range readings {
-		histories = append(histories, reading.HistoryAt(now))
-	}
 	switch {
 	case r.history && r.asJSON:
 		return writeOneOrAll(out, histories, listed)

@@ -69,6 +69,7 @@ func TestOnlyAServerThatWasToldToReports(t *testing.T) {
 	s.want(0, "status --root "+p.root)
 	s.want(0, "sync --dry-run --root "+p.root)
 	s.wantReport(exitFailure, "", "unknown: the cluster has not reported")
+	s.wantReport(exitFailure, "--history", "cluster_ca 1 ", "agent_token 1 ", "not scheduled", "unknown: ")
 
 	s.want(0, "install --root "+p.root)
 	p.sync(0, restartFails)

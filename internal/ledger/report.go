@@ -62,6 +62,21 @@ func (l *Ledger) CheckedReport(ctx context.Context, kinds ...identity.Kind) (rep
 	return reading, nil
 }
 
+// Headers returns those of the rotated records that are intact and may be read.
+// It passes over any other, since the report's own dates can stand in.
+func (l *Ledger) Headers(ctx context.Context) []identity.Header {
+	var headers []identity.Header
+	for _, kind := range ReportedKinds() {
+		if !l.mayRead(kind) {
+			continue
+		}
+		if found, err := l.fetchOnce(ctx, kind); err == nil && found.fault == nil {
+			headers = append(headers, found.record.Head())
+		}
+	}
+	return headers
+}
+
 // lacksCAs only chooses a reason, so a store that does not answer counts as having them.
 func (l *Ledger) lacksCAs(ctx context.Context) bool {
 	found, err := l.fetchTrust(ctx)

@@ -129,7 +129,7 @@ var incidentBreaks = map[report.Subject]string{
 	report.AgentToken: "Whatever holds the agent token without reading the store can no longer join.",
 }
 
-const aboutIncidentPace = "The cluster waits for no grace period, maintenance window or workload. It needs the same label on all four resources."
+const aboutIncidentPace = "The cluster waits for no grace period, maintenance window or workload. A Kubernetes cluster needs the same label on all four resources."
 
 // sharedTokenAdvice is empty unless leaked is an agent token that an imported cluster may not have learned.
 func sharedTokenAdvice(leaked identity.Primary) string {

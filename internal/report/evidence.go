@@ -3,8 +3,11 @@ package report
 import (
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 	"time"
+
+	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 )
 
 // History is the part of a reading that shows an auditor how a cluster rotates.
@@ -29,8 +32,9 @@ type Age struct {
 	RotateAt time.Time `json:"rotate_at,omitzero"`
 }
 
-// HistoryAt returns the reading's history, with the ages at now.
-func (r Reading) HistoryAt(now time.Time) History {
+// HistoryAt returns the reading's history, with the ages at now. Those come from the
+// stored records where the caller could read them, and otherwise from the report.
+func (r Reading) HistoryAt(now time.Time, stored ...identity.Header) History {
 	history := History{
 		Cluster:    r.Cluster.Cluster,
 		State:      r.State,
@@ -40,8 +44,13 @@ func (r Reading) HistoryAt(now time.Time) History {
 		Items:      []Age{},
 		Rotations:  r.History,
 	}
+	items := map[Subject]Progress{}
+	maps.Copy(items, r.Items)
+	for _, record := range stored {
+		items[SubjectOf(record.Kind)] = Progress{Stored: record.Generation, RotatedAt: record.RotatedAt(), RotateAt: record.RotateAt()}
+	}
 	for _, subject := range Subjects() {
-		if progress, reported := r.Items[subject]; reported {
+		if progress, known := items[subject]; known {
 			history.Items = append(history.Items, Age{
 				Subject:    subject,
 				Generation: progress.Stored,

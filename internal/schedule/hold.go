@@ -89,7 +89,12 @@ func periodArgument(s identity.Schedule) string {
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // roughly rounds d down to a unit that a reader cares about.
-func roughly(d time.Duration) string { return pki.FormatDuration(d.Truncate(unitFor(d))) }
+func roughly(d time.Duration) string {
+	if d >= 3*pki.Year {
+		return pki.FormatDuration(d.Truncate(pki.Year))
+	}
+	return pki.FormatDuration(d.Truncate(unitFor(d)))
+}
 
 func unitFor(d time.Duration) time.Duration {
 	for _, unit := range []time.Duration{pki.Day, time.Hour, time.Minute} {
