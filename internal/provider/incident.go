@@ -79,10 +79,9 @@ func (p planner) knowsIncident(ctx context.Context, prior identityModel) (bool, 
 	return record != nil && record.Head().IncidentGeneration > 0, err
 }
 
-// incidentStep returns the step that a new label asks for, if there is one.
-func (p planner) incidentStep(record identity.Primary) (schedule.Step, bool) {
-	label := p.request.Target().Incident
-	if label.Applied || !record.Head().IsNewLabel(label.Text) {
+// incidentStep returns the step that a new label asks for, if there is one. record may be nil.
+func incidentStep(label identity.Label, record identity.Primary) (schedule.Step, bool) {
+	if record == nil || label.Applied || !record.Head().IsNewLabel(label.Text) {
 		return schedule.Step{}, false
 	}
 	next := record.Head().Generation + 1
@@ -93,11 +92,20 @@ func isIncident(outcome ledger.Outcome) bool {
 	return outcome.Action == identity.Rotate && outcome.Record.Head().IsIncident()
 }
 
-// checkIncident refuses an incident that a server might not carry out in order.
+// checkIncident refuses an incident that would leave a leaked key in use, or that a
+// server might not carry out in order.
 func (p planner) checkIncident(ctx context.Context, l *ledger.Ledger, outcome ledger.Outcome) error {
+	if !isIncident(outcome) {
+		return nil
+	}
+	if keys, isKeys := p.plan.(*serviceKeysModel); isKeys && keys.IncludeRetired.ValueBool() {
+		return identity.Refuse("include_retired", "The leaked keys would stay in jwks",
+			"include_retired = true publishes the keys that this incident retires, so whatever relies on jwks would accept forged tokens. "+
+				"Remove it here, and from any k3spki_cluster or k3spki_kubeconfig.")
+	}
 	roots, isCA := outcome.Record.(*identity.Roots)
 	hasServerToken := !isCA || roots.Distribution.Shape().Kubernetes
-	if !isIncident(outcome) || !hasServerToken || p.backend.arguments.AssumeNodesUpgraded.ValueBool() {
+	if !hasServerToken || p.backend.arguments.AssumeNodesUpgraded.ValueBool() {
 		return nil
 	}
 	reading := reportOn(ctx, l, outcome.Before)

@@ -70,12 +70,22 @@ func (p planner) checkUnseen(ctx context.Context, state identityModel) error {
 	if err := l.CheckUnseen(ctx, target, *inState); err != nil {
 		return err
 	}
-	storeMayBeThere := target.Generation > intOf(state.common().Generation)
-	if storeMayBeThere || p.priorRecord(state) == nil {
+	if p.priorRecord(state) == nil {
 		return nil
 	}
-	_, err = p.dryRun(ctx, state)
-	return err
+	outcome, err := p.rehearse(ctx, state)
+	storeMayBeThere := target.Generation > intOf(state.common().Generation)
+	switch {
+	case err != nil && storeMayBeThere:
+		return nil // What the state's record refuses, a newer one may allow.
+	case err != nil:
+		return err
+	}
+	if err := p.review(ctx, outcome); err != nil {
+		return err
+	}
+	warn(p.diags, outcome.Warnings...)
+	return nil
 }
 
 // leaveToApply plans a change whose results cannot be known.

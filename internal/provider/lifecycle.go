@@ -131,7 +131,7 @@ func (r *identityResource) apply(ctx context.Context, plan, prior identityModel,
 			return err
 		}
 	}
-	if err := r.followStore(ctx, *l, plan, inState); err != nil {
+	if err := r.followStore(ctx, *l, plan, prior, inState); err != nil {
 		return err
 	}
 	request, err := r.requestOf(plan, prior, config)

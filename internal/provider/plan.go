@@ -269,9 +269,18 @@ func (p planner) updateWithoutStore(prior identityModel, sameArguments bool) err
 	return nil
 }
 
-// dryRun asks the ledger what an apply would do. prior is nil if there is no
-// object to start from.
+// dryRun asks the ledger what an apply would do, and reviews that. prior is nil if
+// there is no object to start from.
 func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outcome, error) {
+	outcome, err := p.rehearse(ctx, prior)
+	if err != nil {
+		return nil, err
+	}
+	return outcome, p.review(ctx, outcome)
+}
+
+// rehearse makes the refusals that follow from the record alone.
+func (p planner) rehearse(ctx context.Context, prior identityModel) (*ledger.Outcome, error) {
 	l, err := p.backend.ledger(p.request.Target().Cluster)
 	if err != nil {
 		return nil, err
@@ -289,9 +298,6 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 		}
 	}
 	outcome, err := l.Plan(ctx, p.request, inState)
-	if err == nil {
-		err = p.review(ctx, l, &outcome)
-	}
 	if prior != nil && l.WithoutKeys {
 		outcome.ARN = prior.common().SecretARN.ValueString()
 	}
@@ -299,7 +305,11 @@ func (p planner) dryRun(ctx context.Context, prior identityModel) (*ledger.Outco
 }
 
 // review makes the refusals and warnings that rest on more than the record.
-func (p planner) review(ctx context.Context, l *ledger.Ledger, outcome *ledger.Outcome) error {
+func (p planner) review(ctx context.Context, outcome *ledger.Outcome) error {
+	l, err := p.backend.ledger(p.request.Target().Cluster)
+	if err != nil {
+		return err
+	}
 	notices, err := schedule.Check(p.request, outcome.Before, outcome.Record, l.Now())
 	if err != nil {
 		return err

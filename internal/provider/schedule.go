@@ -152,7 +152,7 @@ func (p planner) stepFromStore(ctx context.Context) (schedule.Step, error) {
 	if err != nil || record == nil {
 		return schedule.Keep(nil), err
 	}
-	if incident, asked := p.incidentStep(record); asked {
+	if incident, asked := incidentStep(p.request.Target().Incident, record); asked {
 		return incident, nil
 	}
 	step, err := p.scheduled(ctx, record)
@@ -171,7 +171,7 @@ func (p planner) stepFromState(ctx context.Context, prior identityModel, private
 	if err != nil {
 		return schedule.Step{}, err
 	}
-	if incident, asked := p.incidentStep(record); asked {
+	if incident, asked := incidentStep(p.request.Target().Incident, record); asked {
 		return incident, nil
 	}
 	stay := stepOf(prior)
@@ -283,8 +283,8 @@ func (p planner) leaveCountersToApply() {
 }
 
 // followStore gives the counters that a plan left unknown their stored values.
-// It takes no step, since nobody has reviewed one.
-func (r *identityResource) followStore(ctx context.Context, l ledger.Ledger, plan identityModel, inState *ledger.Copy) error {
+// It takes no step but an incident's, since nobody has reviewed any other.
+func (r *identityResource) followStore(ctx context.Context, l ledger.Ledger, plan, prior identityModel, inState *ledger.Copy) error {
 	l.WithoutKeys = false
 	var stored map[string]int
 	for name, counter := range plan.counters() {
@@ -296,7 +296,11 @@ func (r *identityResource) followStore(ctx context.Context, l ledger.Ledger, pla
 			if err != nil {
 				return err
 			}
-			stored = numbersOf(schedule.Keep(record))
+			step, asked := incidentStep(labelOf(plan, prior), record)
+			if !asked {
+				step = schedule.Keep(record)
+			}
+			stored = numbersOf(step)
 		}
 		*counter = intValue(stored[name])
 	}

@@ -127,3 +127,32 @@ func TestTheStateRemembersALabel(t *testing.T) {
 		equal(t, "the password", s.record("agent-token").String("token"), password)
 	})
 }
+
+// A plan without keys cannot tell this drift from another run's rotation.
+func TestAnIncidentWhileTheStoreHasDrifted(t *testing.T) {
+	eachCLI(t, onDirectory, func(t *testing.T, s *stack) {
+		const keyless = "provider \"k3spki\" {\nplan_reads_keys = false\n}\n"
+		config := func(label, fixed string) string {
+			return keyless + block(ca, noKeys, label, fixed) + block(keys, noKeys, cheapKeys, label, fixed) +
+				block(server, noKeys, label, `rotate_every = "1y"`) + block(agent, noKeys, label, `rotate_every = "1y"`)
+		}
+		s.apply(config("", generation(1)))
+		for _, name := range []string{"roots", "service-keys", "server-token", "agent-token"} {
+			s.overwrite(name, s.secret(name)+"\n")
+		}
+		const unsupported = "may not support incidents"
+		s.refusesEach(config(leak, generation(2)), map[string]string{ca: unsupported, keys: unsupported, server: unsupported, agent: unsupported})
+		s.writeReport(nil)
+		tf.Says(t, s.plans(allFour("update")).Text, "Every existing kubeconfig")
+		s.Apply()
+		s.answered("2")
+		s.Settled()
+	})
+}
+
+func TestAnIncidentPublishesNoLeakedKey(t *testing.T) {
+	eachCLI(t, onDirectory, func(_ *testing.T, s *stack) {
+		s.apply(block(keys, cheapKeys))
+		s.refuses(assumeUpgrade+block(keys, cheapKeys, leak, generation(2), "include_retired = true"), "The leaked keys would stay in jwks")
+	})
+}
