@@ -159,7 +159,11 @@ func (r *identityResource) apply(ctx context.Context, plan, prior identityModel,
 		}
 	}
 	r.backend.memory.noteState(r.key(plan), outcome.Mark)
-	return setAllResults(plan, &outcome.Entry, settingsValue(r.backend.settings))
+	plannedVersions := storedOf(plan.common().Stored).Versions
+	err = setAllResults(plan, &outcome.Entry, settingsValue(r.backend.settings))
+	// If a secret was rewritten after the plan, the next refresh notices.
+	plan.common().keepVersions(plannedVersions)
+	return err
 }
 
 // Read never removes the resource, because the state may hold the last copy.

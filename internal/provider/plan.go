@@ -239,7 +239,15 @@ func (p planner) update(ctx context.Context, prior identityModel, sameArguments,
 		return err
 	}
 	p.warnOfReusedLabel(outcome.Record)
-	return p.accept(outcome)
+	if err := p.accept(outcome); err != nil {
+		return err
+	}
+	was := prior.common()
+	writesNothing := !outcome.Changes && was.InSync.ValueBool() && !p.backend.settingsChanged(was.appliedSettings())
+	if writesNothing {
+		p.plan.common().keepVersions(storedOf(was.Stored).Versions)
+	}
+	return nil
 }
 
 // updateWithoutStore plans an update that either keeps the keys or is refused

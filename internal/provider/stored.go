@@ -82,6 +82,16 @@ func versionsValue(versions ledger.Versions) types.Map {
 	return mapValue(texts)
 }
 
+// keepVersions makes versions the model's, unless they are null or unknown.
+func (m *recordModel) keepVersions(versions types.Map) {
+	if versions.IsNull() || versions.IsUnknown() {
+		return
+	}
+	stored := storedOf(m.Stored)
+	stored.Versions = versions
+	m.Stored = stored.value()
+}
+
 func versionsOf(value types.Map) ledger.Versions {
 	if value.IsNull() {
 		return nil
