@@ -154,7 +154,7 @@ func (r *rolloutResource) wait(ctx context.Context, plan rolloutModel, timeout t
 		return goal.Check(reading) != report.Pending
 	})
 
-	detail := goal.Explain(reading) + "\n\nThe store keeps the change, and the cluster goes on by itself. The next apply waits again."
+	detail := goal.Explain(reading) + "\n\n" + goal.Advise(reading)
 	needsAttention := fmt.Sprintf("Cluster %q needs attention", cluster)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

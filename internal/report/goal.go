@@ -93,3 +93,12 @@ func (g Goal) Explain(r Reading) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// Advise says how to go on after a wait that has ended short of the goal.
+func (g Goal) Advise(r Reading) string {
+	if g.Check(r) != Stuck {
+		return "The store keeps the change, and the cluster goes on by itself. The next apply waits again."
+	}
+	return "The store keeps the change, but the cluster needs you. Deal with the cause, or delete the Node of a machine that is gone. " +
+		"The report can take a minute to show that, and an apply then waits again."
+}

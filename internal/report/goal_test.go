@@ -38,6 +38,10 @@ func TestAGoalIsReachedOnlyOnEvidence(t *testing.T) {
 		if got := goal.Explain(reading); !strings.Contains(got, c.says) {
 			t.Errorf("%s: %q lacks %q", name, got, c.says)
 		}
+		advice := goal.Advise(reading)
+		if strings.Contains(advice, "by itself") == (c.want == Stuck) {
+			t.Errorf("%s: the advice is %q", name, advice)
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func (s roundServer) holdForWorkloads(r Round) (Decision, bool) {
 }
 
 func awaitNode(r Round, node string) Decision {
-	return waiting("cannot %s yet: node %s has not published that it moved to the new CAs and keys; it must run `k3spki sync`, or be marked to be ignored",
+	return waiting("cannot %s yet: node %s has not published that it moved to the new CAs and keys; it must run `k3spki sync`, or be marked k3spki/ignore",
 		r.Summary, node)
 }
 
