@@ -111,6 +111,7 @@ type Fleet struct {
 	Agents []AgentNode
 	Goal   Goal
 	Wave   Wave
+	Tokens TokenSightings
 }
 
 // OutdatedAgent names a Ready agent that has published neither the served CAs nor
@@ -141,7 +142,7 @@ func (f Fleet) Census(now time.Time, timeout time.Duration) Census {
 		}
 		f.count(&census, agent, now, timeout)
 
-		published := f.published(agent)
+		published := f.published(agent, now)
 		census.Trusts[published.Trust]++
 		tokens = append(tokens, published.AgentToken)
 		if agent.Turn != nil {
@@ -161,9 +162,9 @@ func (f Fleet) isRestarting(agent AgentNode) bool {
 
 // published returns what the agent is taken to run. One that is down runs nothing,
 // whatever it said last.
-func (f Fleet) published(agent AgentNode) Material {
+func (f Fleet) published(agent AgentNode, now time.Time) Material {
 	switch {
-	case f.isRestarting(agent), !agent.Ready:
+	case f.isRestarting(agent), !agent.Ready, f.Tokens.mayBeRestarting(agent, now):
 		return Material{}
 	case agent.Report != nil:
 		return Material{Trust: agent.Report.Trust, AgentToken: max(0, agent.Report.Running.AgentToken)}
@@ -217,6 +218,9 @@ func (f Fleet) count(census *Census, agent AgentNode, now time.Time, timeout tim
 	case agent.restartsUnseated():
 		laggard.Reason = "it is restarting outside a wave"
 		census.Down = append(census.Down, laggard)
+	case f.Tokens.mayBeRestarting(agent, now):
+		laggard.Reason = "it has just taken a new token, and its release does not say whether it came back"
+		census.Behind = append(census.Behind, laggard)
 	case f.Goal.isMetBy(agent):
 		census.Current++
 	default:

@@ -90,3 +90,21 @@ func TestACallForAttentionEndsWithTheReadingThatCausedIt(t *testing.T) {
 		t.Error("a server that cannot read the store is not heard")
 	}
 }
+
+func TestAReleasedAgentsNewTokenCountsOnceItsNodeWouldShowAFailure(t *testing.T) {
+	material := Material{Trust: "first", AgentToken: 2}
+	var sightings TokenSightings
+	counts := func(token int, after time.Duration) bool {
+		agents := []AgentNode{{Name: "z", Ready: true, Report: &Report{Trust: "first", Running: State{AgentToken: token}}}}
+		sightings = sightings.Seeing(agents, noon.Add(after))
+		census := Fleet{Agents: agents, Goal: Goal{Stored: material, Served: material}, Tokens: sightings}.Census(noon.Add(after), policy.Timeout)
+		return census.Current == 1 || census.LowestAgentToken == 2
+	}
+	if counts(1, 0) || counts(2, time.Hour) || counts(2, time.Hour+time.Minute) || !counts(2, time.Hour+tokenRestart) {
+		t.Error("it does not count from 90 seconds after its token rose")
+	}
+	sightings = nil
+	if !counts(2, 0) {
+		t.Error("a server that has just started doubts an agent that has long moved")
+	}
+}

@@ -22,6 +22,7 @@ type fleetMemory struct {
 	goal rollout.Goal
 	// shownAt is when agents were last given the right to read the wave.
 	shownAt time.Time
+	tokens  rollout.TokenSightings
 }
 
 // showWaveEvery is how soon a server puts back that right if someone removed it.
@@ -54,6 +55,8 @@ func (s *step) observeAgents() {
 	s.fleet.Goal = s.goal()
 	s.fleet.Wave = s.wave.Wave
 	s.agents.goal = s.fleet.Goal
+	s.agents.tokens = s.agents.tokens.Seeing(s.fleet.Agents, s.view.Now)
+	s.fleet.Tokens = s.agents.tokens
 	s.census = s.fleet.Census(s.view.Now, s.view.Timeout)
 	if s.view.WatchesAgents(s.lock.Record) {
 		s.view.Cluster.OutdatedAgent = s.fleet.OutdatedAgent()
