@@ -14,6 +14,9 @@ type Launch struct {
 	// ConfigFile is where the user's own configuration goes. It is empty if user
 	// data cannot configure the distribution.
 	ConfigFile string
+	// NodeNameFile is where install names a node of an autoscaling group. It is
+	// empty if the distribution's nodes cannot leave by themselves.
+	NodeNameFile string
 
 	// CheckJoin and CheckConfig refuse settings that cannot work, and Warnings
 	// names those that are most likely mistakes. Each may be nil.
@@ -27,6 +30,7 @@ type LaunchSettings struct {
 	Role         identity.Role
 	JoinURL      string
 	ElectFounder bool
+	Autoscaling  bool
 	// Config is YAML. No error may quote it, as it may hold a secret.
 	Config string
 }

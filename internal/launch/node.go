@@ -36,6 +36,10 @@ type Node struct {
 	// Report has servers write the cluster's report. It changes nothing for other roles.
 	Report       bool
 	Certificates []string
+	// HealthPort is where a server answers a load balancer, or 0.
+	HealthPort int
+	// Autoscaling is set if the node is in one of the cluster's EC2 autoscaling groups.
+	Autoscaling bool
 	// Config is YAML for a drop-in of k3s or RKE2.
 	Config string
 	// Service is the one that waits for install, if not the distribution's own.
@@ -70,7 +74,7 @@ func (n Node) spec() distro.Spec { return specs.Of(n.Distribution) }
 
 // settings returns what the distribution has rules for.
 func (n Node) settings() distro.LaunchSettings {
-	return distro.LaunchSettings{Role: n.Role, JoinURL: n.JoinURL, ElectFounder: n.ElectFounder, Config: n.Config}
+	return distro.LaunchSettings{Role: n.Role, JoinURL: n.JoinURL, ElectFounder: n.ElectFounder, Autoscaling: n.Autoscaling, Config: n.Config}
 }
 
 // Reports reports whether the node is to write the cluster's report.

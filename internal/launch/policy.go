@@ -30,6 +30,9 @@ func (n Node) Policy() (string, error) {
 	if err := n.Check(); err != nil {
 		return "", err
 	}
+	if n.OnVault() && n.Autoscaling {
+		return nodePolicy(n.autoscalingStatements())
+	}
 	kinds := n.Role.Reads(n.Certificates...)
 	if n.ElectFounder {
 		kinds = append(kinds, identity.KindFounder)
@@ -58,6 +61,11 @@ func (n Node) Policy() (string, error) {
 		statements = append(statements, n.decrypt())
 	}
 	statements = append(statements, n.optionalStatements()...)
+	statements = append(statements, n.autoscalingStatements()...)
+	return nodePolicy(statements)
+}
+
+func nodePolicy(statements []statement) (string, error) {
 	text, err := json.MarshalIndent(struct {
 		Version   string
 		Statement []statement

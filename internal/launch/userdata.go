@@ -107,6 +107,8 @@ type view struct {
 	// Unit waits for install, and Other must never start. Either may be empty.
 	Unit, Other string
 	ConfigFile  string
+	// NodeNameFile is what install writes if it names the node after its instance.
+	NodeNameFile string
 	// Unprivileged is set if Unit does not run as root.
 	Unprivileged bool
 	OnK3os       bool
@@ -120,6 +122,7 @@ func (n Node) view() view {
 		Record:       "node.json",
 		Unit:         cmp.Or(n.Service, spec.Services[n.Role]),
 		ConfigFile:   spec.Launch.ConfigFile,
+		NodeNameFile: spec.Launch.NodeNameFile,
 		Unprivileged: spec.Launch.Unprivileged,
 		OnK3os:       n.format() == K3os,
 	}

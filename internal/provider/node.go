@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
@@ -31,6 +32,8 @@ type nodeModel struct {
 	JoinURL      types.String `tfsdk:"join_url"`
 	ElectFounder types.Bool   `tfsdk:"elect_founder"`
 	Report       types.Bool   `tfsdk:"report"`
+	HealthPort   types.Int64  `tfsdk:"health_port"`
+	Autoscaling  types.Bool   `tfsdk:"autoscaling"`
 	Certificates types.List   `tfsdk:"certificates"`
 	Config       types.String `tfsdk:"config"`
 	Service      types.String `tfsdk:"service"`
@@ -99,6 +102,21 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				MarkdownDescription: "Has servers or etcd hosts write the [cluster's report](../guides/reports.md), which `k3spki_status` and `k3spki_rollout` read. " +
 					"It changes their user data, and adds the `status` secret to their policy. An image whose `k3spki` is too old for it starts as before, and writes none.",
 			},
+			"health_port": schema.Int64Attribute{
+				Optional:   true,
+				Validators: []validator.Int64{int64validator.Between(1, math.MaxUint16)},
+				MarkdownDescription: "The port on which a server answers a load balancer's `GET /healthz`. The answer is 200 only while its own API server is ready, " +
+					"its etcd member is a voter with a quorum, and it is not leaving. `K3SPKI_HEALTH_ADDRESS` in the image's `/etc/default/k3spki` overrides it, " +
+					"and `k3spki` 0.1 does not answer. It needs `user_data_version = 2`.",
+			},
+			"autoscaling": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Says that these nodes of k3s or RKE2 are in an EC2 autoscaling group. Each is then named after its instance, " +
+					"and leaves the cluster when its group starts to end it. Servers delete the Nodes of terminated instances. " +
+					"The groups must be in `region`, be named `CLUSTER-server`, `CLUSTER-agent` or `CLUSTER-agent-NAME`, " +
+					"and have a termination lifecycle hook named `leave-cluster`, of 300 seconds or more. `iam_policy` gains the calls for this. " +
+					"An image whose `k3spki` is too old for it starts as before. It needs `user_data_version = 2`.",
+			},
 			"certificates": list("For an `etcd-client`, the `name` of the `k3spki_certificate` that becomes its `node` key pair. " +
 				"A second name is optional, and becomes a `member` key pair."),
 			"config": text("Settings of k3s or RKE2 in YAML, written to `config.yaml.d/50-user-data.yaml`. " +
@@ -127,7 +145,7 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				MarkdownDescription: "User data that makes `k3spki install` a condition of every start of the service, starts the service, " +
 					"and enables `k3spki sync --watch`. The image must have `k3spki`. With `user_data_version = 2`, a later script may install the service.",
 			},
-			"iam_policy":   schema.StringAttribute{Computed: true, MarkdownDescription: "A policy in JSON that allows this role's calls on this role's secrets, and no others. Null on a Vault store."},
+			"iam_policy":   schema.StringAttribute{Computed: true, MarkdownDescription: "A policy in JSON that allows this role's calls on this role's secrets, and no others. On a Vault store it has only the calls of `autoscaling`, and is null without that."},
 			"vault_policy": schema.StringAttribute{Computed: true, MarkdownDescription: "The same as a Vault policy in HCL. Null on any other store."},
 		},
 		Blocks: map[string]schema.Block{"vault": nodeVaultBlock()},
@@ -170,12 +188,14 @@ func (d *nodeDataSource) render(m *nodeModel, config tfsdk.Config, diags *diag.D
 	return nil
 }
 
-// setPolicy sets the policy that suits the store, and leaves the other null.
+// setPolicy sets the policies that the node needs, and leaves any other null.
 func (m *nodeModel) setPolicy(node launch.Node) error {
 	if node.OnVault() {
 		policy, err := node.VaultPolicy()
 		m.VaultPolicy = types.StringValue(policy)
-		return err
+		if err != nil || !node.Autoscaling {
+			return err
+		}
 	}
 	policy, err := node.Policy()
 	m.IAMPolicy = types.StringValue(policy)
@@ -210,6 +230,8 @@ func (m *nodeModel) node() launch.Node {
 		JoinURL:      m.JoinURL.ValueString(),
 		ElectFounder: m.ElectFounder.ValueBool(),
 		Report:       m.Report.ValueBool(),
+		HealthPort:   int(m.HealthPort.ValueInt64()),
+		Autoscaling:  m.Autoscaling.ValueBool(),
 		Certificates: stringsOf[string](m.Certificates.Elements()),
 		InstallArgs:  stringsOf[string](m.InstallArgs.Elements()),
 		Config:       m.Config.ValueString(),

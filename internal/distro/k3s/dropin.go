@@ -49,3 +49,6 @@ func DatastoreDropIn(disk distro.Disk, find func(distro.Spec) distro.Services, s
 	text, err = config.RenderDropIn(settings)
 	return path.Join(path.Dir(config.DropIn()), "90-k3spki-datastore.yaml"), text, err
 }
+
+// NodeNameDropIn is the drop-in that names a node of an autoscaling group.
+func (l Layout) NodeNameDropIn() string { return l.ConfigFile + ".d/40-k3spki-node-name.yaml" }

@@ -23,6 +23,8 @@ func (l Layout) launch() distro.Launch {
 	}
 	if l.Distribution == identity.K3os {
 		launch.OwnFormat = "k3os"
+	} else {
+		launch.NodeNameFile = l.NodeNameDropIn()
 	}
 	return launch
 }
@@ -76,6 +78,9 @@ func checkLaunchConfig(node distro.LaunchSettings) error {
 		if node.ElectFounder && sets(name) {
 			return fmt.Errorf("it sets %s, which the election decides; take that out", name)
 		}
+	}
+	if node.Autoscaling && sets("node-name") {
+		return errors.New("it sets node-name, but with autoscaling each node is named after its instance; take that out")
 	}
 	if node.JoinURL != "" && sets("server") {
 		return errors.New("it sets server, which join_url would override; take that out")
