@@ -15,10 +15,14 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/types"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/report"
 )
 
-const defaultRolloutTimeout = time.Hour
+const (
+	defaultRolloutTimeout = time.Hour
+	reportErrorTitle      = "Cannot read the cluster's report"
+)
 
 // rolloutResource waits for a cluster. It owns nothing, so a wait that fails
 // cannot taint or empty the state of a resource that holds keys.
@@ -29,6 +33,8 @@ type rolloutModel struct {
 	Generations   types.Map      `tfsdk:"generations"`
 	RetiredBefore types.Map      `tfsdk:"retired_before"`
 	Timeouts      timeouts.Value `tfsdk:"timeouts"`
+
+	CreateWithoutReport types.Bool `tfsdk:"create_without_report"`
 }
 
 func (m rolloutModel) goal() report.Goal {
@@ -37,6 +43,15 @@ func (m rolloutModel) goal() report.Goal {
 
 func (m rolloutModel) hasGoalOf(other rolloutModel) bool {
 	return m.Cluster.Equal(other.Cluster) && m.Generations.Equal(other.Generations) && m.RetiredBefore.Equal(other.RetiredBefore)
+}
+
+func (m rolloutModel) hasRotated() bool {
+	for _, generation := range m.goal().Generations {
+		if generation > 1 {
+			return true
+		}
+	}
+	return false
 }
 
 // generationsOf gives 0, which asks for nothing, for a null.
@@ -83,6 +98,11 @@ func (*rolloutResource) Schema(ctx context.Context, _ resource.SchemaRequest, re
 				MarkdownDescription: "The `retire_before` to wait for, by `cluster_ca` or `service_keys`. " +
 					"The wait ends once the cluster refuses every earlier generation, so it includes what is left of the grace period.",
 			},
+			"create_without_report": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Creates the resource at once if the cluster has no current report, so that the servers can be launched after it. " +
+					"Every later change waits, with or without a report. Defaults to `false`.",
+			},
 		},
 		Blocks: map[string]schema.Block{
 			"timeouts": timeouts.Block(ctx, timeouts.Opts{
@@ -103,11 +123,38 @@ func (r *rolloutResource) Create(ctx context.Context, req resource.CreateRequest
 	if resp.Diagnostics.HasError() {
 		return
 	}
-	r.wait(ctx, plan, timeout, &resp.Diagnostics)
+	if r.createWaits(ctx, plan, &resp.Diagnostics) {
+		r.wait(ctx, plan, timeout, &resp.Diagnostics)
+	}
 	if resp.Diagnostics.HasError() {
 		return
 	}
 	resp.Diagnostics.Append(resp.State.Set(ctx, plan)...)
+}
+
+// createWaits reports whether there is a cluster for the first wait to wait for.
+func (r *rolloutResource) createWaits(ctx context.Context, plan rolloutModel, diags *diag.Diagnostics) bool {
+	if !plan.CreateWithoutReport.ValueBool() {
+		return true
+	}
+	cluster := plan.Cluster.ValueString()
+	l, err := r.backend.ledger(cluster)
+	if reportError(diags, reportErrorTitle, err) {
+		return false
+	}
+	reading, err := l.CheckedReport(ctx, ledger.ReportedKinds()...)
+	if reportError(diags, reportErrorTitle, err) {
+		return false
+	}
+	if reading.State != report.Unknown {
+		return true
+	}
+	isNew := !reading.Exists && !plan.hasRotated()
+	if !isNew {
+		diags.AddWarning(fmt.Sprintf("Did not wait for cluster %q", cluster), plan.goal().Explain(reading)+
+			" If its servers are running, check that they have report = true on k3spki_node. The next change waits in any case.")
+	}
+	return false
 }
 
 // Update leaves the old goal in state if it fails, so that the next apply waits again.
@@ -135,10 +182,9 @@ func (*rolloutResource) Read(context.Context, resource.ReadRequest, *resource.Re
 func (*rolloutResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}
 
 func (r *rolloutResource) wait(ctx context.Context, plan rolloutModel, timeout time.Duration, diags *diag.Diagnostics) {
-	const title = "Cannot read the cluster's report"
 	cluster := plan.Cluster.ValueString()
 	l, err := r.backend.ledger(cluster)
-	if reportError(diags, title, err) {
+	if reportError(diags, reportErrorTitle, err) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -162,7 +208,7 @@ func (r *rolloutResource) wait(ctx context.Context, plan rolloutModel, timeout t
 	case errors.Is(err, context.Canceled):
 		diags.AddError(fmt.Sprintf("The wait for cluster %q was interrupted", cluster), detail)
 	case err != nil:
-		reportError(diags, title, err)
+		reportError(diags, reportErrorTitle, err)
 	case goal.Check(reading) == report.Stuck:
 		diags.AddError(needsAttention, detail)
 	case reading.State == report.Attention:
