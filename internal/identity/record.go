@@ -67,6 +67,8 @@ const (
 	StepRotated  Step = "rotated"
 	StepNewRoots Step = "new-roots"
 	StepRetired  Step = "retired"
+	// StepAnnounced gives imported service keys a next key.
+	StepAnnounced Step = "announced"
 )
 
 // Change is what a reviewer needs to know about the step that led to a record.

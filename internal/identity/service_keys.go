@@ -110,6 +110,8 @@ func (k *ServiceKeys) describeStep() string {
 		return "a new service-account signing key, with the next one already trusted"
 	case k.Change.Step == StepImported:
 		return "the service-account key of a running cluster, unchanged"
+	case k.Change.Step == StepAnnounced:
+		return "the same signing key, and a next one that servers restart to trust, so that it can be published before it signs"
 	case k.Change.Step == StepRetired:
 		return retirement
 	case k.IsIncident():

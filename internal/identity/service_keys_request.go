@@ -20,6 +20,8 @@ type ServiceKeysRequest struct {
 	RetireBefore int
 	// Algorithm applies to the next keys made.
 	Algorithm pki.Algorithm
+	// Published is nil unless an OIDC issuer publishes the keys.
+	Published *Publication
 }
 
 // NewServiceKeysRequest returns the defaults for generation 1.
@@ -50,6 +52,9 @@ func (q ServiceKeysRequest) amend(stored Primary, at Attempt) (Primary, error) {
 	if err := q.checkRetireBefore(old); err != nil {
 		return nil, err
 	}
+	if q.Announces(old) {
+		return q.announce(old, at) // Generation 1 has nothing to retire.
+	}
 	if q.RetireBefore == old.RetireBefore {
 		return stored, nil
 	}
@@ -74,6 +79,9 @@ func (q ServiceKeysRequest) rotate(stored Primary, at Attempt) (Primary, error) 
 		return nil, err
 	}
 	if err := q.checkRoom(old, at); err != nil {
+		return nil, err
+	}
+	if err := q.checkPublished(old, at); err != nil {
 		return nil, err
 	}
 	change := Change{

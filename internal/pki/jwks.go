@@ -33,6 +33,23 @@ func JWKS(keys []crypto.PublicKey) (string, error) {
 	return string(text), err
 }
 
+// KeyIDsIn returns the "kid" of each key of a JSON Web Key Set, and none for any other text.
+func KeyIDsIn(jwks string) []string {
+	var set struct {
+		Keys []struct {
+			ID string `json:"kid"`
+		} `json:"keys"`
+	}
+	if err := json.Unmarshal([]byte(jwks), &set); err != nil {
+		return nil
+	}
+	var ids []string
+	for _, key := range set.Keys {
+		ids = append(ids, key.ID)
+	}
+	return ids
+}
+
 func jwk(key crypto.PublicKey) (map[string]string, error) {
 	id, err := KeyID(key)
 	if err != nil {

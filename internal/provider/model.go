@@ -106,7 +106,9 @@ func setPlannedResults(m identityModel, outcome *ledger.Outcome, settings types.
 		markDatesUnknown(m)
 		m.markKeysUnknown(outcome.Record)
 	case identity.Adopt:
-		// The keys exist already.
+		if isAnnouncement(outcome) { // Otherwise the keys exist already.
+			m.markKeysUnknown(outcome.Record)
+		}
 	}
 	c.Stored = stored.value()
 	return nil

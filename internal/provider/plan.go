@@ -95,9 +95,10 @@ func (p planner) withState(ctx context.Context, prior identityModel, req resourc
 	}
 	planned := p.plan.counters()
 	rotates := planned.differ(prior.counters(), "generation")
-	retires := planned.differ(prior.counters(), "retire_before") || mayGiveUpPasswords(prior, p.plan)
-	sameCounters := !rotates && !retires && !planned.differ(prior.counters(), "root_generation")
 	record := p.priorRecord(prior)
+	retires := planned.differ(prior.counters(), "retire_before") || mayGiveUpPasswords(prior, p.plan)
+	amends := retires || p.keysRequest().Announces(record)
+	sameCounters := !rotates && !amends && !planned.differ(prior.counters(), "root_generation")
 	// Another configuration may have stored a schedule of its own.
 	sameSchedule := record == nil || record.Head().Schedule == p.plan.schedule()
 	sameArguments := req.Plan.Raw.Equal(req.State.Raw) && sameCounters && sameSchedule && !p.hasLostLabel(record)
@@ -108,7 +109,7 @@ func (p planner) withState(ctx context.Context, prior identityModel, req resourc
 	}
 	p.backend.warnOfNewKey(&was.recordModel, p.diags)
 	if p.storeIsUnseen(prior) {
-		err := p.updateUnseen(ctx, prior, rotates || retires || p.followsAny())
+		err := p.updateUnseen(ctx, prior, rotates || amends || p.followsAny())
 		p.finish(ctx, resp, err)
 		return
 	}
@@ -118,7 +119,7 @@ func (p planner) withState(ctx context.Context, prior identityModel, req resourc
 		p.finish(ctx, resp, err)
 		return
 	}
-	err := p.update(ctx, prior, sameArguments, retires)
+	err := p.update(ctx, prior, sameArguments, amends)
 	p.finish(ctx, resp, err)
 }
 
@@ -216,21 +217,21 @@ func (p planner) rotate(ctx context.Context, prior identityModel) error {
 	return p.accept(outcome)
 }
 
-// update plans a change in place. A retirement is always checked against the
-// store. Any other update can be planned without it.
-func (p planner) update(ctx context.Context, prior identityModel, sameArguments, retires bool) error {
+// update plans a change in place. One that amends the keys, as a retirement does,
+// is always checked against the store. Any other can be planned without it.
+func (p planner) update(ctx context.Context, prior identityModel, sameArguments, amends bool) error {
 	if err := p.requireSameCluster(prior); err != nil {
 		return err
 	}
 	nothingToCheckAgainst := p.backend.withoutKeys() && p.priorRecord(prior) == nil
-	if !retires && (nothingToCheckAgainst || !p.canDecide()) {
+	if !amends && (nothingToCheckAgainst || !p.canDecide()) {
 		return p.updateWithoutStore(prior, sameArguments)
 	}
 	if err := p.requireKnownForChange(); err != nil {
 		return err
 	}
 	outcome, err := p.dryRun(ctx, prior)
-	if errors.Is(err, store.ErrScheduled) && !retires {
+	if errors.Is(err, store.ErrScheduled) && !amends {
 		// A destroy makes this call too, and must work after a purge.
 		warnOfDeletion(p.diags, err)
 		return p.updateWithoutStore(prior, sameArguments)
@@ -323,6 +324,9 @@ func (p planner) review(ctx context.Context, outcome *ledger.Outcome) error {
 		return err
 	}
 	if err := p.checkIncident(ctx, l, *outcome); err != nil {
+		return err
+	}
+	if err := p.checkWithdrawal(ctx, l, *outcome); err != nil {
 		return err
 	}
 	if err := reviewGivingUp(ctx, l, outcome); err != nil {

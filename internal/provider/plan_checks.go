@@ -28,8 +28,11 @@ func (p planner) requireKnownForReview() error {
 }
 
 // unknownInputs names the unknown arguments that the ledger's decision depends
-// on. A token's ca_hash and token_wo change only its secret results.
-func (p planner) unknownInputs() []string { return without(p.unknown, "ca_hash", "token_wo") }
+// on. A token's ca_hash and token_wo change only its secret results, and keys that
+// are not known to be published count as unpublished.
+func (p planner) unknownInputs() []string {
+	return without(p.unknown, "ca_hash", "token_wo", publishedArgumentName)
+}
 
 // canDecide reports whether a dry run has all that the apply will have.
 func (p planner) canDecide() bool { return len(p.unknownInputs()) == 0 && p.backend.ready() }

@@ -221,6 +221,10 @@ func (p planner) scheduled(ctx context.Context, record identity.Primary) (schedu
 	}
 	step, notices := schedule.Next(p.request, record, reportOn(ctx, l, record), l.Now())
 	warn(p.diags, notices...)
+	if step.Generation > record.Head().Generation && p.keysRequest().AwaitsPublication(record) {
+		warn(p.diags, awaitsPublicationNotice(record.Head()))
+		step.Generation = record.Head().Generation
+	}
 	return step, nil
 }
 

@@ -41,6 +41,8 @@ func serviceKeysSchema() schema.Schema {
 			MarkdownDescription: "Keeps the last eight retired keys in `jwks`, for servers that still sign with one. " +
 				"It changes nothing in the cluster. " + aboutIncludeRetired,
 		},
+		publishedArgumentName: publishedArgument(),
+
 		"key_id": result("The `kid` of the key that signs. The plan of a rotation already shows the new one."),
 		"trusted_key_ids": schema.ListAttribute{
 			Computed:            true,
@@ -65,9 +67,10 @@ type serviceKeysModel struct {
 
 	IncludeRetired types.Bool   `tfsdk:"include_retired"`
 	RetireAfter    types.String `tfsdk:"retire_after"`
+	PublishedJWKS  types.String `tfsdk:"published_jwks_wo"`
 }
 
-func (m *serviceKeysModel) request(target identity.Target, _ map[string]tftypes.Value) (identity.Request, error) {
+func (m *serviceKeysModel) request(target identity.Target, config map[string]tftypes.Value) (identity.Request, error) {
 	request := identity.NewServiceKeysRequest(target.Cluster)
 	request.Policy = target.Policy
 	request.Owner = target.Owner
@@ -75,6 +78,7 @@ func (m *serviceKeysModel) request(target identity.Target, _ map[string]tftypes.
 	request.Incident = target.Incident
 	request.RetireBefore = intOf(m.RetireBefore)
 	request.Algorithm = cmp.Or(pki.Algorithm(m.Algorithm.ValueString()), request.Algorithm)
+	request.Published = publicationOf(config)
 	return request, nil
 }
 
