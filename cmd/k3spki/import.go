@@ -21,6 +21,8 @@ configuration, and replaces nothing.
 
 With --server, read them from a running k3s or RKE2 server with embedded etcd
 instead. The token is sent only once its CA hash, or --ca-file, verifies the server.
+Such an import cannot see the server's arguments, so run status on a server to
+learn of any keys of your own that it uses.
 
 Another identity under the same name is never overwritten. Where agents join with
 the server's token, a new agent token is stored as pending, and sync introduces it.

@@ -44,7 +44,15 @@ pairs. An etcd-client gets ca.pem and a stored certificate, and no other key.
 
 If the store cannot be reached, install waits for --timeout and then fails, so
 that the service does not start with keys of its own. A node that is part of its
-cluster already starts with what it has.`,
+cluster already starts with what it has, after waiting at most ten seconds for
+the store. On such a node install writes damaged files again where it can, and
+fails only in these cases:
+
+  - The server is another cluster's, or a founder whose claim is not confirmed.
+  - --token-generation or --new-lineage cannot be done.
+  - The store is away and the service could not run: an etcd member has no valid
+    certificate, or a k0s controller lacks a key.
+  - Everything that named a moved data directory is lost. Give --data-dir again.`,
 		Example: `  k3spki install --cluster prod --role server
   k3spki install --cluster prod --role agent --join https://api.example.com:6443
   k3spki install --cluster prod-etcd --role etcd --san etcd.example.com --owner etcd

@@ -83,7 +83,11 @@ Each flag can also be set as a variable: --data-dir is K3SPKI_DATA_DIR. install
 records the cluster, the store and the data directory, so later commands on the
 same node need none of them. Durations take y, d, h, m and s, as in 1d12h.
 K3SPKI_SETTINGS_FILE names a file of such variables, as k3spki's services do with
-/etc/default/k3spki.
+/etc/default/k3spki. A flag overrides its variable, which overrides what install
+recorded. --yes has no variable.
+
+--root goes before every path of the node, but not before the store's path or
+inside the files that are written. Links resolve as they would on that machine.
 
 Exit status: 0 for success, 1 for failure, 2 for a mistake in usage, and from
 sync, status and report 3 for work that is not finished yet.`,

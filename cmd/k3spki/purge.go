@@ -26,7 +26,8 @@ func (a *app) purgeCommand() *cobra.Command {
 		Long: `Schedule all of a cluster's secrets for deletion. They cannot be read from then
 on, so no node can join, and their names stay taken until they are gone.
 --undo restores them within the recovery window. Vault has no such window: it
-keeps them hidden until you run the commands that purge prints.
+keeps them hidden until you run the commands that purge prints. Replicas are
+removed at once, because AWS does not delete a secret that has any.
 
 "terraform destroy" deletes no secret. This command is the only one that does.`,
 		Example: `  k3spki purge --cluster old

@@ -21,10 +21,20 @@ sync does next. It changes nothing, and needs no store and no earlier install.
 To see which key signs, it has a server's API issue one short-lived token.
 
 The last line is the node's state: "settled" is up to date, "waiting" and "working"
-need only time, "next" is a step that is due, and "attention" needs you. In the
-table, "other" is not in the store, and "2 + retired" is generation 2 with old
-trust that has not been dropped yet. A server is settled only if every other
-server and agent is up to date too.
+need only time, "next" ("act" in JSON) is a step that is due, and "attention"
+needs you. A server is settled only if every other server and agent is up to date
+too. Settings default to those of the node's last "sync --watch".
+
+In place of a generation, the first table may have:
+
+  -               it does not apply, or could not be read
+  other           a value that is not in the store
+  unchecked       the API server could not be asked which key signs
+  2, other trust  generation 2 signs, but other keys verify than those on disk
+  2 + retired     generation 2, with old trust that has not been dropped yet
+
+Of a certificate, "earlier CA" says that a previous CA signed it, "renewed
+elsewhere" that sync does not renew it, and "served" that a handshake showed it.
 
 Exit status: 0 if the node is settled, 1 if it needs attention or a certificate has
 expired, 3 if there is work that sync has yet to finish.`,

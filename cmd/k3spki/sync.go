@@ -38,6 +38,11 @@ any point.
 Without --watch it ends once this node has no step left to take. Renewal needs no
 store and no earlier install.
 
+A --restart-command restarts the service that $K3SPKI_SERVICE names, and need not
+wait for it. The parts of --user-managed are service-keys, server-ca, client-ca,
+front-proxy, cluster-signing, supervisor-certificate, api-certificate,
+kubelet-certificate, etcd-certificates and component-certificates.
+
 Exit status: 0 if the node has no step left, 1 if it needs attention, 3 if it is
 waiting for other nodes, workloads, the grace period or the maintenance window.
 --dry-run exits 0 whatever it finds; status gives the verdict.`,
