@@ -1,6 +1,3 @@
-// Package identity defines a cluster's records and the pure functions that
-// lead from one generation to the next. Records are values: nothing changes
-// one after it is made, so a failed save leaves nothing to undo.
 package identity
 
 import (

@@ -34,8 +34,9 @@ type Token struct {
 	secret pki.Secret
 }
 
-// DeriveToken returns the token that a password stands for. Running clusters
-// hold the results, so the derivation can never change.
+// DeriveToken returns the token that a password stands for: the last 22 base-36
+// digits of an HMAC over the role, of which the first six are its id. Running
+// clusters hold the results, so the derivation can never change.
 func DeriveToken(role identity.Role, password pki.Secret) Token {
 	const length = idLength + secretLength
 	mac := hmac.New(sha256.New, []byte(password.Reveal()))

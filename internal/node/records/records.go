@@ -1,5 +1,17 @@
 // Package records reads a node's records: side by side, verified, never older
 // than what the node has seen, and waiting for a store that is away.
+//
+// Every sync reads the store when it starts. After that, unless it has an --interval:
+//
+//	the server with the store's duty  reads every minute, and notes the serials on a Lease
+//	any other server                  reads when that note changes
+//	a k3s or RKE2 agent               reads when a server's CAs or password change
+//	a k0s worker                      reads when kube-system/kube-root-ca.crt changes
+//	a standalone etcd member          reads every minute
+//	an etcd client                    reads at [DefaultInterval]
+//
+// A node that waits for a change also reads at [RareInterval], and at
+// DefaultInterval while its cluster does not answer.
 package records
 
 import (

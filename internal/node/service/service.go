@@ -1,4 +1,9 @@
-// Package service restarts a node's service.
+// Package service finds a node's service, reads how it is run, and restarts it.
+//
+// A service that is running comes before one that is enabled, and that before one
+// that is only installed or masked. Where systemd runs the host, what it has loaded
+// counts. In an image, without D-Bus or before systemd 243, the unit files stand in.
+// Under OpenRC, the script counts, with its conf.d file and the files that they load.
 package service
 
 import (

@@ -4,7 +4,15 @@
 //
 // A release may add fields without raising the format, since every release
 // after the first keeps those that it does not know. It raises the format only
-// for a change that an older one must not act on.
+// for a change that an older one must not act on. Each document has "format",
+// which is 1 if absent, and "writer", with the newest format and the kinds of
+// round that its writer knows. On a newer format or an unknown kind of round, sync
+// waits and asks for an upgrade. Neither keeps a node's service from starting.
+//
+// The documents are the JSON files in /var/lib/k3spki, the annotations of the
+// Leases kube-system/k3spki*, and the annotation k3spki/report on an agent's Node.
+// That last one is replaced whole, and in a newer format counts as no report, so
+// that no agent can stop the servers.
 package versioned
 
 import (

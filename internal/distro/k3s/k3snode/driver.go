@@ -1,5 +1,16 @@
 // Package k3snode is the node program's Driver for k3s, and for RKE2 and k3os,
 // which run the same code.
+//
+// k3s keeps the CAs, the service key and the passwords in its datastore, and
+// compares a server's files with that copy at each start. So a change goes to the
+// datastore first, by the calls that k3s's own commands make and never by force
+// (submit.go). Those calls also save the submitting server's files, so a server
+// submits only while its files match the datastore.
+//
+// A node may start at any moment of that. A new one asks the servers what they
+// use (join*.go). One that has run works out which password the datastore has
+// (start.go, passwd.go), and keeps its cached listener certificate from replacing
+// a newer one on every server (listener.go).
 package k3snode
 
 import (
