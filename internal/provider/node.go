@@ -99,7 +99,7 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 			},
 			"report": schema.BoolAttribute{
 				Optional: true,
-				MarkdownDescription: "Has servers or etcd hosts write the [cluster's report](../guides/reports.md), which `k3spki_status` and `k3spki_rollout` read. " +
+				MarkdownDescription: "Has servers or etcd hosts write the [cluster's report](../guides/rotation.md#reports), which `k3spki_status` and `k3spki_rollout` read. " +
 					"It changes their user data, and adds the `status` secret to their policy. An image whose `k3spki` is too old for it starts as before, and writes none.",
 			},
 			"health_port": schema.Int64Attribute{
@@ -137,7 +137,7 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				Optional:   true,
 				Validators: []validator.Int64{int64validator.Between(1, launch.LatestVersion)},
 				MarkdownDescription: "Set this to `2`. The default, `1`, is the user data of the first release, " +
-					"which has [known faults](../guides/boot.md#versions-of-the-user-data) and gives a warning. " +
+					"which has [known faults](../guides/installing.md#versions-of-the-user-data) and gives a warning. " +
 					"A change gives the launch template new user data, which may replace the machines.",
 			},
 			"user_data": schema.StringAttribute{
