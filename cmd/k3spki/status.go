@@ -30,7 +30,7 @@ In place of a generation, the first table may have:
   -               it does not apply, or could not be read
   other           a value that is not in the store
   unchecked       the API server could not be asked which key signs
-  2, other trust  generation 2 signs, but other keys verify than those on disk
+  2, other trust  generation 2 signs, but the trusted keys are not those on disk
   2 + retired     generation 2, with old trust that has not been dropped yet
 
 Of a certificate, "earlier CA" says that a previous CA signed it, "renewed
