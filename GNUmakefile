@@ -30,8 +30,9 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 TEST_TOOLS := tofu terraform packer moto_server vault etcd kube-apiserver kube-controller-manager providers
 # Each package runs servers and CLIs of its own, so few run at once.
 GO_TEST := K3SPKI_TEST_BIN="$(CURDIR)/bin" go -C test test -count=1 -p 2 -timeout 40m
+WORKFLOWS = $(wildcard .github/workflows/*.yml) $(shell find examples -name 'workflow.yml')
 
-.PHONY: help build install demo standins test e2e hosts race lint fuzz docs docs-check bench snapshot vulncheck tools clean
+.PHONY: help build install demo demo-live standins test e2e hosts race lint fuzz docs docs-check bench snapshot vulncheck tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -76,9 +77,10 @@ hosts: build standins ## Boot guests under real systemd, cloud-init and OpenRC; 
 race: ## Run the unit tests under the race detector
 	CGO_ENABLED=1 go test -race -timeout 30m $(TESTFLAGS) ./...
 
-lint: ## Run go vet and golangci-lint, and check that every go.mod is tidy
-	@scripts/tools golangci-lint
+lint: ## Run go vet, golangci-lint and actionlint, and check that every go.mod is tidy
+	@scripts/tools golangci-lint actionlint
 	@status=0; \
+	actionlint -shellcheck= -pyflakes= $(WORKFLOWS) || status=1; \
 	for module in . test tools/*; do \
 		go -C $$module mod tidy -diff || { echo "run go mod tidy in $$module" >&2; status=1; }; \
 	done; \
