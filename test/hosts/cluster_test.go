@@ -135,8 +135,11 @@ func (c *cluster) processes() map[string]string {
 	return pids
 }
 
+// admin returns a client of a server. A real k3s has 127.0.0.1 in its kubeconfig, which is not where the test is.
 func admin(g *guest.Guest) (kube.Client, error) {
-	return kube.ReadKubeconfig(g.Path("/etc/rancher/k3s/k3s.yaml"))
+	client, err := kube.ReadKubeconfig(g.Path("/etc/rancher/k3s/k3s.yaml"))
+	client.URL = "https://" + net.JoinHostPort(g.IP, "6443")
+	return client, err
 }
 
 // awaitRunning waits until every kubelet listens, and every server's API has all four Nodes Ready.

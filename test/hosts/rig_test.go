@@ -1,6 +1,8 @@
 package hosts_test
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -40,4 +42,36 @@ func TestTheStandInRunsAsAUnit(t *testing.T) {
 	if shown := g.Must("tr '\\0' ' ' </proc/" + g.AwaitService("k3s") + "/cmdline"); shown != "/usr/local/bin/k3s server" {
 		t.Errorf("its command line is %q", shown)
 	}
+}
+
+// needsOfK3s notes its start only if it finds what a real k3s would exit without.
+const needsOfK3s = `#!/bin/sh -ex
+test -c /dev/kmsg
+cmp /proc/sys/kernel/panic /opt/sysctl/kernel/panic
+grep -q '^eth0.00000000' /proc/net/route
+test -s /etc/cni/net.d/lo.conf
+echo "$1 with" $(ls /etc/rancher/k3s/config.yaml.d; ls /var/lib/rancher/k3s/agent/images) >>/var/log/sleepers
+exec sleep infinity
+`
+
+func TestANamedK3sRunsInPlaceOfTheStandIn(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "k3s")
+	must(t, os.WriteFile(program, []byte(needsOfK3s), 0o700))
+	t.Setenv(guest.K3sVariable, program)
+	guest.Each(t, func(t *testing.T, system guest.Init) {
+		g := guest.NewNetwork(t).Add("node", system)
+		want := "agent with 00-guest.yaml 01-guest-openrc.yaml"
+		if system == guest.Systemd {
+			want = "server with 00-guest.yaml 01-guest-server.yaml 02-guest-pods.yaml pod.tar"
+			g.InstallK3s("server", guest.StandIn)
+			g.InstallKubelet()
+			g.Enable("k3s")
+		} else {
+			g.InstallK3s("agent", guest.StandIn)
+			g.Enable("k3s-agent")
+		}
+		g.Boot()
+		awaitStarts(t, g, 1)
+		wantStarts(t, g, want)
+	})
 }

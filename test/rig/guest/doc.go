@@ -22,5 +22,13 @@
 // route out, and no mount or process outlives it. A test reaches a guest at
 // [Guest.IP], as it would any other server.
 //
+// # A real k3s
+//
+// If [K3sVariable] names a program, it runs wherever a test asks for [StandIn].
+// Such a guest gets what k3s's source says that it needs: cgroup controllers, a
+// default route (to a gateway that does not exist), and settings that leave out
+// the pod network and every add-on, so that no image is ever pulled. This has
+// been tried with a copy of the stand-in, and never with k3s.
+//
 // It imports nothing of the product.
 package guest

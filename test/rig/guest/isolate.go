@@ -60,6 +60,9 @@ func runIsolated() (code int, err error) {
 	if _, err := os.Stat(baseRoot() + ".packages"); err != nil {
 		return 0, errors.New("there is no root file system for guests: run `make hosts`, or scripts/guest-root with K3SPKI_TOOLS set")
 	}
+	if err := checkNamedK3s(); err != nil {
+		return 0, err
+	}
 	// This may download modules, which the copy cannot.
 	if err := cacheReleased(); err != nil {
 		return 0, fmt.Errorf("building the released packages: %w", err)
@@ -68,12 +71,18 @@ func runIsolated() (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	removeAbandonedCgroups(filepath.Join(mount, own))
-	cgroup := filepath.Join(own, fmt.Sprint(cgroupPrefix, os.Getpid()))
+	parent, delegated := parentCgroup(mount, own)
+	removeAbandonedCgroups(filepath.Join(mount, parent))
+	cgroup := filepath.Join(parent, fmt.Sprint(cgroupPrefix, os.Getpid()))
 	if err := os.Mkdir(filepath.Join(mount, cgroup), 0o755); err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, removeCgroup(filepath.Join(mount, cgroup))) }()
+	if delegated {
+		if err := handDownControllers(filepath.Join(mount, cgroup)); err != nil {
+			return 0, err
+		}
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()

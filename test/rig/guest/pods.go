@@ -25,26 +25,37 @@ var kubeletSysctls = map[string]string{
 	"kernel/keys/root_maxkeys": "1000000", "kernel/keys/root_maxbytes": "25000000",
 }
 
+// prepareKubelet gives the guest what any kubelet needs, and the script
+// /opt/prepare-kubelet, which must run before one starts.
+func (g *Guest) prepareKubelet() {
+	g.t.Helper()
+	g.options = append(g.options, "--system-call-filter=@keyring bpf")
+	// A Node is not Ready without a network, although no pod here uses one.
+	g.Write("/etc/cni/net.d/lo.conf", `{"cniVersion": "0.3.1", "name": "lo", "type": "loopback"}`)
+	script := []string{"#!/bin/sh", "set -e", "ln -sf /dev/console /dev/kmsg"}
+	for name, value := range kubeletSysctls {
+		g.Write("/opt/sysctl/"+name, value+"\n")
+		script = append(script, fmt.Sprintf("mountpoint -q /proc/sys/%s || mount --bind /opt/sysctl/%[1]s /proc/sys/%[1]s", name))
+	}
+	g.Write("/opt/prepare-kubelet", strings.Join(script, "\n")+"\n")
+}
+
 // InstallKubelet gives a k3s server under systemd what the stand-in lacks to run
 // pods: containerd, a kubelet and a controller manager. The last two start and
-// stop with the service, as they would inside k3s. Pods must use the host's
+// stop with the service, as they would inside k3s. A program that [K3sVariable]
+// names has all three, and gets only the image. Pods must use the host's
 // network, and name their node.
 func (g *Guest) InstallKubelet() {
 	g.t.Helper()
-	g.options = append(g.options, "--system-call-filter=@keyring bpf")
+	if namedK3s() != "" {
+		g.giveK3sThePodImage()
+		return
+	}
+	g.prepareKubelet()
 	g.bindTools("kubelet", "kube-controller-manager")
 	g.writeEmbedded("/etc/containerd/config.toml", "containerd.toml")
 	g.writeEmbedded("/etc/kubelet.yaml", "kubelet.yaml")
-	g.Write("/etc/cni/net.d/lo.conf", `{"cniVersion": "0.3.1", "name": "lo", "type": "loopback"}`)
 	g.write(imageFile, g.podImage(), 0o644)
-
-	prepare := []string{"#!/bin/sh", "set -e", "ln -sf /dev/console /dev/kmsg"}
-	for name, value := range kubeletSysctls {
-		g.Write("/opt/sysctl/"+name, value+"\n")
-		prepare = append(prepare, fmt.Sprintf("mount --bind /opt/sysctl/%s /proc/sys/%[1]s", name))
-	}
-	prepare = append(prepare, "ctr --namespace k8s.io images import --snapshotter native "+imageFile)
-	g.Write("/opt/prepare-pods", strings.Join(prepare, "\n"))
 	g.Write(unitDir+"containerd.service", containerdUnit)
 
 	const data = "/var/lib/rancher/k3s/"
@@ -58,7 +69,8 @@ const unitDir = "/etc/systemd/system/"
 const containerdUnit = `[Service]
 Type=notify
 ExecStart=/usr/bin/containerd
-ExecStartPost=/opt/prepare-pods
+ExecStartPost=/opt/prepare-kubelet
+ExecStartPost=/usr/bin/ctr --namespace k8s.io images import --snapshotter native ` + imageFile + `
 Delegate=yes
 KillMode=process
 `

@@ -15,7 +15,8 @@ var files embed.FS
 type Program int
 
 const (
-	// StandIn is the k3s stand-in, with real etcd and kube-apiserver.
+	// StandIn is the k3s stand-in, with real etcd and kube-apiserver, or the
+	// program that [K3sVariable] names.
 	StandIn Program = iota
 	// Sleeper is a script that notes its start, says that it is ready, and
 	// sleeps. It costs nothing, and will do for a test of what precedes a start.
@@ -43,8 +44,14 @@ func (g *Guest) StageK3s(program Program) {
 		g.WriteSleeper("/opt/k3s/k3s")
 		return
 	}
-	g.Copy("/opt/k3s/k3s", rig.Build(g.t, rig.StandinK3s))
+	// k3s has no use for these, but the named program may be a build of the stand-in.
 	g.bindTools("etcd", "kube-apiserver")
+	if named := namedK3s(); named != "" {
+		g.Copy("/opt/k3s/k3s", named)
+		g.prepareForK3s()
+		return
+	}
+	g.Copy("/opt/k3s/k3s", rig.Build(g.t, rig.StandinK3s))
 }
 
 func (g *Guest) bindTools(tools ...string) {
