@@ -8,7 +8,6 @@ import (
 
 	"github.com/k3spki/terraform-provider-k3spki/test/cluster"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
-	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
 )
 
 // A live is a cluster of stand-in nodes, on real etcd and kube-apiserver, whose identity is a workspace's.
@@ -19,19 +18,7 @@ type live struct {
 
 func (b *bench) live(w workspace, servers, agents int, options cluster.Options) live {
 	l := live{Cluster: cluster.New(b.t, options), workspace: w}
-	l.Up(servers, agents, func(n *cluster.Node) {
-		role := "agent"
-		if n.IsServer {
-			role = "server"
-		}
-		n.PreStart = []string{rig.Build(b.t, rig.K3spki), "install", "--cluster", "c0", "--role", role, "--root", n.Root}
-		if len(l.Nodes()) > 1 {
-			n.Configure(kube.Object{"server": nil})
-			n.PreStart = append(n.PreStart, "--join", l.JoinURL)
-		}
-		n.ServiceEnv = w.aws.Env()
-		n.Respawn = true
-	})
+	l.Up(servers, agents, func(n *cluster.Node) { n.InstallBeforeStart(w.aws.Env(), "--cluster", "c0") })
 	return l
 }
 

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 )
 
@@ -78,7 +79,7 @@ func main() {
 		os.Exit(2)
 	}
 
-	run := newOutsideTests()
+	run := rig.NewStandalone()
 	run.Cleanup(moto.Stop)
 	b := &bench{sizes: size, t: run}
 	for _, part := range parts {
@@ -87,11 +88,11 @@ func main() {
 		}
 	}
 	b.print(os.Stdout)
-	fmt.Printf("\n%d cores, %s/%s, medians of %d runs, %s in all\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, size.runs, time.Since(run.start).Round(time.Second))
+	fmt.Printf("\n%d cores, %s/%s, medians of %d runs, %s in all\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, size.runs, run.Elapsed().Round(time.Second))
 	if slices.ContainsFunc(b.results, func(r result) bool { return !r.met }) {
-		run.exit(1)
+		run.Exit(1)
 	}
-	run.exit(0)
+	run.Exit(0)
 }
 
 func (b *bench) print(w io.Writer) {
