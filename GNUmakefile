@@ -55,6 +55,12 @@ demo: build ## Make an identity and install three nodes from it, with no AWS acc
 	@scripts/tools cli
 	@scripts/demo
 
+demo-live: build standins ## Rotate every key of a stand-in cluster under load, in one apply; needs Linux
+	@scripts/tools cli etcd kube-apiserver
+	@go -C test build -ldflags '-s -w' -o "$(CURDIR)/bin/standin-restart" ./cluster/restart
+	@go -C test build -ldflags '-s -w' -o "$(CURDIR)/bin/demo-live" ./demo
+	@scripts/demo-live
+
 standins:
 	@go -C test list -f '{{if eq .Name "main"}}{{.Dir}}{{end}}' ./standin/... | while read -r dir; do \
 		go -C "$$dir" build -ldflags '-s -w' -o "$(CURDIR)/bin/standin-$${dir##*/}" .; \
