@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -172,6 +173,12 @@ func (s *server) startAPIServer(ctx context.Context) error {
 	flags := kube.K3sFlags(s.ServerPath("tls"), s.Name)
 	if s.Critical.EncryptSecrets {
 		flags = append(flags, "--encryption-provider-config="+s.ServerPath(bootstrap.Paths["EncryptionConfig"]))
+	}
+	// A flag that the user gives replaces k3s's own, even one that may be repeated.
+	// See GetArgs in k3s-io/k3s, pkg/util/args.go.
+	for _, arg := range s.APIServerArgs {
+		name, _, _ := strings.Cut(arg, "=")
+		flags = slices.DeleteFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--"+name+"=") })
 	}
 	for _, arg := range s.APIServerArgs {
 		flags = append(flags, "--"+arg)
