@@ -22,13 +22,13 @@ output "bucket_name" {
 # a flag that is given, and keeps repeats in order. See GetArgs in k3s-io/k3s, pkg/util/args.go.
 output "kube_apiserver_args" {
   description = "The servers' `kube-apiserver-arg`. It is known at plan and no rotation changes it, but what uses it is applied after the keys are published."
-  value = concat(
+  value = tolist(concat(
     [
       for issuer in distinct(var.issue_tokens ? concat([local.issuer_url], var.previous_issuers) : concat(var.previous_issuers, [local.issuer_url])) :
       "service-account-issuer=${issuer}"
     ],
     var.issue_tokens ? ["service-account-jwks-uri=${local.jwks_url}"] : [],
-  )
+  ))
 
   depends_on = [aws_s3_bucket_policy.this, aws_s3_object.discovery, aws_s3_object.jwks]
 }

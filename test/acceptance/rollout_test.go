@@ -153,6 +153,18 @@ func (s *stack) startWaiting() *rig.Process {
 	return apply
 }
 
+func TestACreateWithoutAReportWaitsOnlyForARunningCluster(t *testing.T) {
+	t.Parallel()
+	s := onDirectory(t, tf.Tofu)
+	wait := strings.Replace(rolloutExample(t, "1s"), "timeouts {", "create_without_report = true\ntimeouts {", 1)
+	s.apply(four())
+	s.writeReport(nil)
+	s.Write(four(generation(2)), wait)
+	s.Fails("apply -auto-approve", "Timed out", "and not yet 2")
+	s.remove("status")
+	tf.Says(t, s.Apply(), "Did not wait for cluster", "report = true")
+}
+
 func TestARolloutRefusesAMisspeltItem(t *testing.T) {
 	eachCLI(t, onDirectory, func(_ *testing.T, s *stack) {
 		s.refuses(block(rollout, "generations = { clusterca = 2 }"), "clusterca", "cluster_ca")
