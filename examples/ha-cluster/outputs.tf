@@ -1,14 +1,3 @@
-output "api_url" {
-  description = "The Kubernetes API, for `k3spki kubeconfig`."
-  value       = local.api_url
-}
-
-output "ca_hash" {
-  description = "The hash in the cluster's K10 tokens."
-  value       = k3spki_cluster_ca.this.ca_hash
-}
-
-output "certificate_authority_data" {
-  description = "What a kubeconfig needs to verify the API."
-  value       = k3spki_cluster_ca.this.certificate_authority_data
-}
+output "api_url" { value = module.cluster.api_url }
+output "ca_hash" { value = module.cluster.ca_hash }
+output "certificate_authority_data" { value = module.cluster.certificate_authority_data }

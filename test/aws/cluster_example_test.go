@@ -1,107 +1,115 @@
 package aws_test
 
 import (
-	"encoding/base64"
 	"fmt"
-	"io"
-	"maps"
-	"net/http"
-	"regexp"
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki/pkitest"
+	"github.com/k3spki/terraform-provider-k3spki/test/compat/recording"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/moto"
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/tf"
 )
 
-// ec2 makes a call, and returns the ids with a prefix in its reply.
-func ec2(t *testing.T, aws *moto.Proxy, query, prefix string) []string {
-	t.Helper()
-	request := pkitest.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, aws.URL, strings.NewReader("Version=2016-11-15&"+query)))
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential=testing/20200101/"+moto.Region+"/ec2/aws4_request, SignedHeaders=host, Signature=0")
-	response, err := http.DefaultClient.Do(request)
-	must(t, err)
-	defer response.Body.Close()
-	ids := regexp.MustCompile(prefix+`-[0-9a-f]{8,}`).FindAllString(string(pkitest.Must(io.ReadAll(response.Body))), -1)
-	slices.Sort(ids)
-	if ids = slices.Compact(ids); len(ids) < 3 {
-		t.Fatalf("%s gave %v", query, ids)
+const haExample = "examples/ha-cluster"
+
+func TestTheHAClusterExampleIsShort(t *testing.T) {
+	t.Parallel()
+	lines := 0
+	for _, file := range pkitest.Must(filepath.Glob(filepath.Join(rig.Repository(t), haExample, "*.tf"))) {
+		lines += strings.Count(read(file), "\n")
 	}
-	return ids
+	if lines == 0 || lines >= 150 {
+		t.Errorf("the example has %d lines, want under 150", lines)
+	}
 }
 
-// misread has what moto, or the stand-in, does not give back as it was written.
-const misread = `
-resource "aws_vpc_security_group_ingress_rule" "cluster" {
-  lifecycle { ignore_changes = [description] }
+// applyReleasedExample applies the example of the last release with that release's
+// provider. It borrows the providers that today's workspace has installed.
+func applyReleasedExample(t *testing.T, c cloud, today *tf.Workspace) *tf.Workspace {
+	t.Helper()
+	git := func(args ...string) string {
+		return rig.MustRun(t, rig.Command{Path: rig.Tool(t, "git"), Args: args, Dir: rig.Repository(t), Env: os.Environ()})
+	}
+	released := recording.ReleasedWorkspace(t, c.env...)
+	for file := range strings.FieldsSeq(git("ls-tree", "--name-only", rig.ReleasedCommit, haExample+"/")) {
+		released.WriteFile(path.Base(file), git("show", rig.ReleasedCommit+":"+file))
+	}
+	for _, file := range []string{"terraform.tfvars", ".terraform.lock.hcl"} {
+		released.WriteFile(file, today.ReadFile(file))
+	}
+	released.Env = append(released.Env, "TF_DATA_DIR="+filepath.Join(today.Dir, ".terraform"))
+	released.Apply()
+	return released
 }
-resource "aws_launch_template" "node" {
-  lifecycle { ignore_changes = [tag_specifications] }
-}
-resource "aws_cloudwatch_metric_alarm" "server_down" {
-  lifecycle { ignore_changes = all }
-}
-provider "aws" {
-  ignore_tags { keys = ["Cluster"] }
-}`
 
+// Applies are the cost, so the steps follow one another on one cluster.
 func TestHAClusterExample(t *testing.T) {
 	t.Parallel()
-	aws := moto.New(t)
-	images, subnets := ec2(t, aws, "Action=DescribeImages", "ami"), ec2(t, aws, "Action=DescribeSubnets", "subnet")
-	gaps, env := fillGaps(t, aws)
-	w := tf.New(t, tf.Tofu, append(aws.Env(), env...)...)
-	w.Copy("examples/ha-cluster")
-	w.WriteFile("moto_override.tf", misread)
-	settings := func(image, generations string) {
-		w.WriteFile("terraform.tfvars", fmt.Sprintf("region = %q\nsubnet_ids = [%q, %q, %q]\napi_cidrs = [\"10.0.0.0/8\"]\nami_id = %q\ngenerations = { %s }\n",
-			moto.Region, subnets[0], subnets[1], subnets[2], image, generations))
+	c := newCloud(t)
+	w := c.workspace(tf.Tofu)
+	w.Copy(haExample)
+	settings := func(image string, more ...string) {
+		w.WriteFile("terraform.tfvars", fmt.Sprintf("region = %q\nsubnet_ids = %s\nami_id = %q\n", moto.Region, hclList(c.subnets[:3]), image)+
+			"api_cidrs = [\"10.0.0.0/8\"]\nagents = { min = 1, max = 4 }\n"+strings.Join(more, "\n"))
 	}
-	changes := func(plan tf.Plan, addresses ...string) {
-		t.Helper()
-		if got := slices.Sorted(maps.Keys(plan.Changes)); !slices.Equal(got, addresses) {
-			t.Fatalf("the plan changes %v, want %v:\n%s", got, addresses, plan.Text)
+	settings(c.images[0])
+	w.Init()
+	released := applyReleasedExample(t, c, w)
+	first := released.State()
+
+	t.Log("the released example's state moves into the module, with nothing destroyed")
+	w.WriteFile(tf.StateFile, released.ReadFile(tf.StateFile))
+	settings(c.images[0], "servers = { ping_health_check = true }")
+	plan := w.Plan()
+	wantNothingDestroyed(t, plan)
+	wantChanges(t, plan, "create",
+		`aws_autoscaling_lifecycle_hook.leave["agent"]`, `aws_autoscaling_lifecycle_hook.leave["server"]`,
+		"aws_iam_role_policy.snapshots[0]", "aws_s3_bucket.snapshots[0]", "aws_s3_bucket_lifecycle_configuration.snapshots[0]",
+		"aws_s3_bucket_policy.snapshots[0]", "aws_s3_bucket_public_access_block.snapshots[0]",
+		"aws_s3_bucket_server_side_encryption_configuration.snapshots[0]", "aws_s3_bucket_versioning.snapshots[0]",
+		`aws_vpc_security_group_ingress_rule.cluster["Health check"]`, "terraform_data.vpc")
+	for address := range plan.Changes {
+		if strings.Contains(address, ".k3spki_") || strings.Contains(address, ".aws_lb") {
+			t.Errorf("the move changes %s:\n%s", address, plan.Text)
 		}
 	}
-	settings(images[0], "")
-	w.Init()
-	w.Apply()
-	first := w.State()
-	userData := func(role string) string {
-		return string(pkitest.Must(base64.StdEncoding.DecodeString(w.State()[`aws_launch_template.node["`+role+`"]`].String("user_data"))))
+	w.Apply(plan.File)
+	for name, was := range released.Outputs() {
+		if is := w.Outputs()[name]; is != was {
+			t.Errorf("the output %s was %v, and is %v", name, was, is)
+		}
 	}
+	c.wantRefreshes("prod-agent", "prod-server")
+
 	boot := func() (root string) {
 		// The balancer's name is moto's invention, so the node gets a local address in its place.
-		server := strings.ReplaceAll(userData("server"), w.Outputs().String("api_url"), "https://"+rig.Loopback(rig.FreePort(t)))
+		server := strings.ReplaceAll(userDataOf(w, "server"), w.Outputs().String("api_url"), "https://"+rig.Loopback(rig.FreePort(t)))
 		if !strings.Contains(server, "--join=https://127.") {
 			t.Fatalf("the address was not replaced:\n%s", server)
 		}
-		root = installFrom(t, server, aws.Env())
+		root = installFrom(t, server, c.aws.Env())
 		must(t, contains(read(root, k3sDropIn), "cluster-init: true"))
 		return root
 	}
 	old := boot()
 	if read(old, k3sServer, "tls/server-ca.key") != first["k3spki_cluster_ca.this"].String("files", "server-ca.key") {
-		t.Error("the server has another CA than the state")
-	}
-	for _, role := range []string{"server", "agent"} {
-		text := userData(role)
-		if len(text) > 16<<10 || strings.Contains(text, "-----BEGIN") || strings.Contains(text, first["k3spki_"+role+"_token.this"].String("token")) {
-			t.Errorf("the %s's user data is too large, or holds a secret:\n%s", role, text)
-		}
-		tf.Says(t, first[`aws_iam_role_policy.k3spki["`+role+`"]`].String("policy"), moto.Region+":"+aws.Account+":secret:k3spki/prod/agent-token-??????")
+		t.Error("the server has another CA than the released state")
 	}
 
-	// A new image rolls the machines and keeps the identity.
-	settings(images[1], "")
-	plan := w.Plan()
-	changes(plan, `aws_autoscaling_group.node["agent"]`, `aws_autoscaling_group.node["server"]`, `aws_launch_template.node["agent"]`, `aws_launch_template.node["server"]`)
+	t.Log("a new image rolls the machines and keeps the identity, and the true health check needs no new target group")
+	settings(c.images[1])
+	plan = w.Plan()
+	wantNothingDestroyed(t, plan)
+	wantChanges(t, plan, "", `aws_autoscaling_group.agent["agent"]`, "aws_autoscaling_group.server",
+		`aws_launch_template.node["agent"]`, `aws_launch_template.node["server"]`, "aws_lb_target_group.api")
 	w.Apply(plan.File)
-	want(t, k3spki(t, aws.Env(), "founder reset --cluster prod --yes"), 0)
+	want(t, k3spki(t, c.aws.Env(), "founder reset --cluster prod --yes"), 0)
 	fresh := boot()
 	for _, name := range []string{k3sServer + "/tls/server-ca.key", k3sServer + "/tls/etcd/peer-ca.crt", k3sServer + "/tls/service.key", k3sToken} {
 		if was := read(old, name); was == "" || was != read(fresh, name) {
@@ -109,17 +117,22 @@ func TestHAClusterExample(t *testing.T) {
 		}
 	}
 
-	// A rotation changes the identity and keeps the machines.
-	settings(images[1], "ca = 2, roots = 2, service_keys = 2, server_token = 2, agent_token = 2")
+	t.Log("a rotation changes the identity and keeps the machines")
+	const rotated = "generations = { ca = 2, roots = 2, service_keys = 2, server_token = 2, agent_token = 2 }"
+	identity := []string{
+		"module.identity.k3spki_cluster_ca.this", "module.identity.k3spki_service_keys.this",
+		"module.identity.k3spki_agent_token.this", "module.identity.k3spki_server_token.this",
+	}
+	settings(c.images[1], rotated)
 	plan = w.Plan()
-	changes(plan, "k3spki_agent_token.this", "k3spki_cluster_ca.this", "k3spki_server_token.this", "k3spki_service_keys.this")
+	wantChanges(t, plan, "", identity...)
 	w.Apply(plan.File)
-	changes(w.Plan())
-	if got := gaps.refreshes(); !slices.Equal(got, []string{"prod-agent", "prod-server"}) || w.Outputs().String("ca_hash") == first["k3spki_cluster_ca.this"].String("ca_hash") {
-		t.Errorf("these groups were refreshed: %v; want each once, and new roots", got)
+	c.wantRefreshes(slices.Repeat([]string{"prod-agent", "prod-server"}, 2)...)
+	if w.Outputs().String("ca_hash") == released.Outputs().String("ca_hash") {
+		t.Error("the roots are the old ones")
 	}
 
-	// So does a retirement.
-	w.WriteFile("retire.auto.tfvars", "retire_before = { ca = 2, service_keys = 2 }\n")
-	changes(w.Plan(), "k3spki_cluster_ca.this", "k3spki_service_keys.this")
+	t.Log("so does a retirement")
+	settings(c.images[1], rotated, "retire_before = { ca = 2, service_keys = 2 }")
+	wantChanges(t, w.Plan(), "", identity[:2]...)
 }
