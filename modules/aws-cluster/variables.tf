@@ -249,8 +249,8 @@ variable "report" {
   nullable    = false
 
   validation {
-    condition     = var.report || !(var.wait || var.oidc != null || anytrue([for period in var.retire_after : period != null]))
-    error_message = "wait, retire_after and oidc go by the cluster's report. Leave report on, or remove them."
+    condition     = var.report || !(var.wait || anytrue([for period in var.retire_after : period != null]))
+    error_message = "wait and retire_after go by the cluster's report. Leave report on, or remove them."
   }
 }
 
