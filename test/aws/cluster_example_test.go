@@ -48,6 +48,13 @@ func applyReleasedExample(t *testing.T, c cloud, today *tf.Workspace) *tf.Worksp
 	return released
 }
 
+// notUpdated has what moto does not change in a group. It takes the place of the
+// module's own ignore_changes, so the move is planned without it.
+const notUpdated = `
+resource "aws_autoscaling_group" "server" {
+  lifecycle { ignore_changes = [initial_lifecycle_hook, termination_policies] }
+}`
+
 // Applies are the cost, so the steps follow one another on one cluster.
 func TestHAClusterExample(t *testing.T) {
 	t.Parallel()
@@ -86,6 +93,7 @@ func TestHAClusterExample(t *testing.T) {
 		}
 	}
 	c.wantRefreshes("prod-agent", "prod-server")
+	w.WriteFile("../../modules/aws-cluster/moved_override.tf", notUpdated)
 
 	boot := func() (root string) {
 		// The balancer's name is moto's invention, so the node gets a local address in its place.
