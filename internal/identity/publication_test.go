@@ -39,7 +39,7 @@ func TestAnImportedKeyGetsASuccessorToPublish(t *testing.T) {
 	announced := step[*identity.ServiceKeys](t, behind(imported, 1), imported)
 	sameSigner := pki.SameKey(pkitest.Must(announced.SigningKey()), pkitest.Must(imported.SigningKey()))
 	_, impact := announced.Describe()
-	if !sameSigner || !slices.Equal(generations(announced), []int{1, 2, 1}) || impact != identity.ImpactRollingRestart {
+	if !sameSigner || !slices.Equal(generations(announced), []int{1, 2, 1}) || impact != identity.ImpactNone {
 		t.Errorf("the same signer: %t; generations %v; impact %s", sameSigner, generations(announced), impact)
 	}
 	if again := step[*identity.ServiceKeys](t, behind(imported, 1), announced); again.Serial != announced.Serial {
@@ -48,7 +48,7 @@ func TestAnImportedKeyGetsASuccessorToPublish(t *testing.T) {
 
 	wantRefusal(t, behind(imported, 2), announced, "generation", "generation = 1 first")
 	rotated := step[*identity.ServiceKeys](t, behind(announced, 2), announced)
-	if announced.GenerationOf(pkitest.Must(rotated.SigningKey())) != 2 || rotated.Change.TwoRounds {
-		t.Errorf("the published key does not sign, in one round: %+v", rotated.Change)
+	if announced.GenerationOf(pkitest.Must(rotated.SigningKey())) != 2 || !rotated.Change.TwoRounds {
+		t.Errorf("the published key does not sign, after a round that adds trust: %+v", rotated.Change)
 	}
 }

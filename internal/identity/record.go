@@ -64,7 +64,8 @@ const (
 	StepRotated  Step = "rotated"
 	StepNewRoots Step = "new-roots"
 	StepRetired  Step = "retired"
-	// StepAnnounced gives imported service keys a next key.
+	// StepAnnounced gives imported service keys a next key. Running servers add
+	// nothing within a generation, so they learn of it only at the rotation.
 	StepAnnounced Step = "announced"
 )
 
@@ -103,7 +104,7 @@ func (c Change) impact() Impact {
 		return ImpactDropsTrust
 	case c.NewHash:
 		return ImpactTokensChange
-	case c.Step == StepCreated || c.Step == StepImported:
+	case c.Step == StepCreated || c.Step == StepImported || c.Step == StepAnnounced:
 		return ImpactNone
 	}
 	return ImpactRollingRestart

@@ -111,7 +111,7 @@ func (k *ServiceKeys) describeStep() string {
 	case k.Change.Step == StepImported:
 		return "the service-account key of a running cluster, unchanged"
 	case k.Change.Step == StepAnnounced:
-		return "the same signing key, and a next one that servers restart to trust, so that it can be published before it signs"
+		return "the same signing key, and a next one that can be published before it signs; no server restarts"
 	case k.Change.Step == StepRetired:
 		return retirement
 	case k.IsIncident():

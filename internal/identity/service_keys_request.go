@@ -87,7 +87,7 @@ func (q ServiceKeysRequest) rotate(stored Primary, at Attempt) (Primary, error) 
 	change := Change{
 		Step:      StepRotated,
 		Retires:   q.RetireBefore > old.RetireBefore,
-		TwoRounds: old.NextKey.IsZero(),
+		TwoRounds: old.NextKey.IsZero() || old.Change.Step == StepAnnounced,
 	}
 	next, err := q.promote(old.nextGeneration(change, at.Now), old, at)
 	if err != nil {

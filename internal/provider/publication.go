@@ -27,7 +27,7 @@ func publishedArgument() schema.StringAttribute {
 		MarkdownDescription: "The JSON Web Key Set that an OIDC issuer serves now, as read back from it. " +
 			"A rotation to a key that it lacks is then refused, or on a schedule held back. " +
 			"So is a retirement, unless the report shows that every node runs a newer key or `include_retired` is set. " +
-			"An imported cluster first gets a next key, which restarts its servers. An `incident` waits for none of this. " +
+			"An imported cluster first gets a next key to publish. An `incident` waits for none of this. " +
 			"A value that is not known yet, or is no key set, counts as empty.",
 	}
 }

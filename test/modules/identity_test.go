@@ -164,7 +164,7 @@ func TestNoChangeGetsAheadOfTheIssuerOrTheCluster(t *testing.T) {
 		t.Log("an imported cluster gets a next key, and its schedule waits for that")
 		configure(onlySigner, wait, schedule)
 		plan := w.Plan()
-		tf.Says(t, plan.Text, "waits for its key to be published", "a next one that servers restart to trust")
+		tf.Says(t, plan.Text, "waits for its key to be published", "a next one that can be published")
 		w.Apply(plan.File)
 		trusted, _ := keys().Get("trusted_key_ids").([]any)
 		if len(trusted) != 2 || keys().String("key_id") != imported.String("key_id") {
