@@ -4,8 +4,11 @@ package release_test
 
 import (
 	"encoding/json"
+	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,8 +24,23 @@ func TestInstallFromGit(t *testing.T) {
 	u.run(clone, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--quiet", "--allow-empty", "--message=Release")
 	u.run(clone, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "tag", "--annotate", "--message=Release", "v99.1.2")
 	u.run(clone, "make", "install")
+	callModule(u, clone)
 	must(t, os.RemoveAll(clone))
 	mainJob(u, filepath.Join(u.home, ".local", "bin", "k3spki"), "99.1.2", "~> 99.1")
+}
+
+// callModule applies the shortest configuration there is, with the provider that make installed.
+func callModule(u user, clone string) {
+	source := url.URL{Scheme: "file", Path: clone}
+	call := fmt.Sprintf("module \"identity\" {\nsource = \"git::%s//modules/identity?ref=v99.1.2\"\ncluster = \"prod\"\n}\n", source.String())
+	u.env = append(slices.Clone(u.env), "K3SPKI_STORE=file:pki")
+	for cli := range registries {
+		dir := u.t.TempDir()
+		must(u.t, os.WriteFile(filepath.Join(dir, "main.tf"), []byte(call), 0o600))
+		u.run(dir, cli, "init", "-input=false")
+		u.run(dir, cli, "apply", "-input=false", "-auto-approve")
+		read(u.t, dir, "pki/k3spki/prod/ca.json")
+	}
 }
 
 const configuration = `
