@@ -55,14 +55,23 @@ resource "aws_launch_template" "node" {
   ]
 
   lifecycle {
+    # The policy has the k3spki provider's region, so this is known at plan.
+    precondition {
+      condition     = contains([data.aws_region.this.region, "*"], regex("arn:[^:]*:secretsmanager:([^:]*):", data.k3spki_node.check[each.key].iam_policy)[0])
+      error_message = local.region_rule
+    }
+
+    # A provider with no region takes one from the environment, which only a stored secret shows.
     precondition {
       condition     = try(split(":", module.identity.secret_arns.ca)[3] == data.aws_region.this.region, true)
-      error_message = "The nodes read their secrets in ${data.aws_region.this.region}, and the identity is elsewhere. Give the aws and k3spki providers the same region."
+      error_message = local.region_rule
     }
   }
 }
 
 locals {
+  region_rule = "The nodes read their secrets in ${data.aws_region.this.region}, and the identity is elsewhere. Give the aws and k3spki providers the same region."
+
   # Instances get these from their group. In the launch template, a new tag would replace them all.
   instance_tags = { for key, group in local.groups : key => merge(var.tags, { Name = "${var.cluster}-${key}" }, group.tags) }
 }

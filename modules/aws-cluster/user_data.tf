@@ -58,7 +58,6 @@ data "k3spki_node" "check" {
 
   cluster  = var.cluster
   role     = each.value.role
-  region   = data.aws_region.this.region
   join_url = "https://balancer.invalid:6443"
   config   = each.value.config
 
