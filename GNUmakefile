@@ -77,7 +77,7 @@ e2e: build standins ## Run the tests on real API servers and etcd
 
 hosts: build standins ## Boot guests under real systemd, cloud-init and OpenRC; needs root
 	@scripts/guest-root
-	@scripts/tools tofu moto_server etcd kube-apiserver kube-controller-manager kubelet goreleaser
+	@scripts/tools tofu moto_server etcd kube-apiserver kube-controller-manager kubelet goreleaser providers
 	$(GO_TEST) -parallel 6 $(TESTFLAGS) ./hosts
 
 race: ## Run the unit tests under the race detector
