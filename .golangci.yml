@@ -393,7 +393,7 @@ linters:
             - pkg: github.com/hashicorp/terraform-plugin
               desc: only the provider knows of Terraform
         aws:
-          files: ["$all", "!${config-path}/internal/store/secretsmanager/**", "!${config-path}/internal/vault/aws.go", "!${config-path}/internal/issuer/kms/**", "!${config-path}/test/**"]
+          files: ["$all", "!${config-path}/internal/store/secretsmanager/**", "!${config-path}/internal/vault/aws.go", "!${config-path}/internal/issuer/kms/**", "!${config-path}/internal/node/ec2/**", "!${config-path}/test/**"]
           deny:
             - pkg: github.com/aws/
               desc: only its back end knows of AWS

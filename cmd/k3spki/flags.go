@@ -34,6 +34,10 @@ func addServiceFlag(flags *pflag.FlagSet, into *string) {
 
 func addRestartFlags(flags *pflag.FlagSet, restarter *service.Restarter) {
 	flags.StringVar(&restarter.Command, "restart-command", "", "a shell `command` that restarts the service")
+	addManagerFlags(flags, restarter)
+}
+
+func addManagerFlags(flags *pflag.FlagSet, restarter *service.Restarter) {
 	addServiceFlag(flags, &restarter.Name)
 	managers := choice[service.Manager]{value: &restarter.Manager, options: []service.Manager{service.Systemd, service.OpenRC}}
 	flags.Var(managers, "service-manager", "systemd or openrc (default: the one that runs)")

@@ -19,6 +19,7 @@ func (a *app) installCommand() *cobra.Command {
 		electFounder bool
 		sharedStore  bool
 		reports      bool
+		autoscaling  bool
 		trustRetired bool
 		etcd         = etcdFlags(&state.Etcd{})
 	)
@@ -75,6 +76,9 @@ fails only in these cases:
 				if cmd.Flags().Changed("report") {
 					profile.Report = reports
 				}
+				if cmd.Flags().Changed("autoscaling") {
+					profile.Autoscaling = autoscaling
+				}
 				if cmd.Flags().Changed("trust-retired-ca") {
 					profile.TrustRetiredCA = trustRetired
 				}
@@ -103,6 +107,7 @@ fails only in these cases:
 	flags.BoolVar(&electFounder, "elect-founder", false, "agree with the other servers on the one that founds the cluster; see k3spki founder --help")
 	flags.BoolVar(&sharedStore, "shared-store", false, "every server mounts this same directory store, so a founder can be elected on it")
 	flags.BoolVar(&reports, "report", false, "on a server or an etcd host, have sync write the cluster's report to the store; see k3spki report --help")
+	flags.BoolVar(&autoscaling, "autoscaling", false, "in an EC2 autoscaling group: name the node after its instance, and have sync leave with it; see k3spki leave --help")
 	addDuration(flags, &options.FounderTerm, "founder-timeout", founder.DefaultTerm, "how long this server gets to come up as the founder")
 	flags.IntVar(&options.TokenGeneration, "token-generation", 0, "configure the server token of generation `N`, to restore an old snapshot")
 	flags.BoolVar(&options.NewLineage, "new-lineage", false, "accept secrets that were made anew, as by import after a loss")

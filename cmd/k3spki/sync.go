@@ -6,6 +6,7 @@ import (
 	"net"
 	"runtime/debug"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,6 +44,11 @@ wait for it. The parts of --user-managed are service-keys, server-ca, client-ca,
 front-proxy, cluster-signing, supervisor-certificate, api-certificate,
 kubelet-certificate, etcd-certificates and component-certificates.
 
+After install --autoscaling, --watch also leaves the cluster when the node's
+group starts to end it, and then completes the lifecycle hook leave-cluster. A
+server deletes each Node that is not Ready and is named after an instance that EC2
+says is terminated.
+
 Exit status: 0 if the node has no step left, 1 if it needs attention, 3 if it is
 waiting for other nodes, workloads, the grace period or the maintenance window.
 --dry-run exits 0 whatever it finds; status gives the verdict.`,
@@ -62,6 +68,7 @@ waiting for other nodes, workloads, the grace period or the maintenance window.
 	flags.StringVar(&s.metricsAddress, "metrics-address", "", "with --watch, serve Prometheus metrics on this `HOST:PORT`")
 	flags.StringVar(&s.healthAddress, "health-address", "", "with --watch, serve /healthz for a load balancer on this `HOST:PORT`")
 	s.settings.addTo(cmd)
+	s.settings.addLeavingTo(cmd)
 	addDryRun(cmd, &s.dryRun)
 	cmd.MarkFlagsMutuallyExclusive("watch", "dry-run")
 	return cmd
@@ -139,7 +146,12 @@ func (s *syncCommand) keepRunning(ctx context.Context, options node.SyncOptions)
 	if err := s.RecordFlags(ctx, s.settings.given()); err != nil {
 		return err
 	}
+	leaving := s.settings.leaving
+	leaving.Timeout += leaving.DrainTimeout + options.Pause
+	var lifecycle sync.WaitGroup
+	lifecycle.Go(func() { s.LeaveWhenEnded(ctx, options, leaving) })
 	watcher.Watch(ctx)
+	lifecycle.Wait()
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/node"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/leave"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/served"
@@ -17,12 +18,15 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/pki"
 )
 
+const defaultPause = 30 * time.Second
+
 // syncFlags are the flags that decide what sync does, and so what status says.
 type syncFlags struct {
 	flags *pflag.FlagSet
 
 	// options lacks what the texts below have to be parsed for.
 	options        node.SyncOptions
+	leaving        leave.Options
 	renewBetween   string
 	window         string
 	userManaged    string
@@ -37,7 +41,7 @@ func (s *syncFlags) addTo(cmd *cobra.Command) {
 	s.flags.StringVar(&s.window, "maintenance-window", "", "restart only in this `window`, such as \"Sat,Sun 02:00-05:00 UTC\"")
 	addDuration(s.flags, &s.options.Grace, "grace", 24*time.Hour, "how long old CAs and keys stay trusted once every node runs the new ones")
 	s.flags.BoolVar(&s.options.IgnoreWorkloads, "ignore-workloads", false, "retire old CAs and keys even if pods or tokens in Secrets still depend on them")
-	addDuration(s.flags, &s.options.Pause, "pause", 30*time.Second, "the time between two servers' restarts")
+	addDuration(s.flags, &s.options.Pause, "pause", defaultPause, "the time between two servers' restarts")
 	addDuration(s.flags, &s.options.Restarter.Timeout, "restart-timeout", 10*time.Minute, "how long a restart may take")
 	s.flags.StringVar(&s.maxUnavailable, "max-unavailable", "10%", "on a server, how many agents may restart at once: a `count` or a percentage")
 	s.flags.StringVar(&s.userManaged, "user-managed", "", "the `parts` that the service gets from you and not from k3spki, such as service-keys,api-certificate")

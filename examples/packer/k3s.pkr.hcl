@@ -56,11 +56,6 @@ build {
   sources = ["source.amazon-ebs.k3s"]
 
   provisioner "file" {
-    sources     = ["${path.root}/files/leave-cluster", "${path.root}/files/leave-cluster.service"]
-    destination = "/tmp/"
-  }
-
-  provisioner "file" {
     source      = var.k3spki_binary
     destination = "/tmp/k3spki"
   }

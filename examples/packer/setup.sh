@@ -10,9 +10,5 @@ for role in server agent; do
   INSTALL_K3S_SKIP_ENABLE=true sh /tmp/install-k3s.sh "$role"
 done
 
-install -m 755 /tmp/k3spki /tmp/leave-cluster /usr/local/bin/
-install -m 644 /tmp/leave-cluster.service /etc/systemd/system/
-systemctl enable leave-cluster.service
-# The load balancer asks k3spki sync whether this server's API and etcd member are up.
-echo K3SPKI_HEALTH_ADDRESS=:9479 >>/etc/default/k3spki
-rm /tmp/install-k3s.sh /tmp/k3spki /tmp/leave-cluster /tmp/leave-cluster.service
+install -m 755 /tmp/k3spki /usr/local/bin/
+rm /tmp/install-k3s.sh /tmp/k3spki

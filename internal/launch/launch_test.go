@@ -45,6 +45,15 @@ func TestRefusals(t *testing.T) {
 		{"config", func(n *Node) { n.Config = "cluster-init: true" }},
 		{"config", func(n *Node) { n.Config, n.ElectFounder = "server: https://other:6443", false }},
 		{"config", func(n *Node) { n.Config = "a: " + strings.Repeat("b", MaxUserData-100) }},
+		{"config", func(n *Node) { n.Config, n.Autoscaling, n.UserDataVersion = "node-name: a", true, 2 }},
+		{"health_port", func(n *Node) { n.HealthPort = 9479 }},
+		{"health_port", func(n *Node) { n.HealthPort, n.UserDataVersion = 65536, 2 }},
+		{"health_port", func(n *Node) {
+			n.HealthPort, n.UserDataVersion, n.Role, n.ElectFounder = 9479, 2, identity.RoleAgent, false
+		}},
+		{"autoscaling", func(n *Node) { n.Autoscaling = true }},
+		{"autoscaling", func(n *Node) { n.Autoscaling, n.UserDataVersion, n.Distribution = true, 2, identity.K3os }},
+		{"install_args", func(n *Node) { n.InstallArgs = []string{"--autoscaling"} }},
 		{"service", func(n *Node) { n.Service = "k3s; reboot" }},
 		{"service", func(n *Node) { n.Service = "k3s\n" }},
 		{"install_args", func(n *Node) { n.InstallArgs = []string{"--cluster=other"} }},

@@ -47,7 +47,7 @@ func (n Node) electsOnUnsharedStore() bool {
 // InstallFlags returns the flags of `k3spki install`, each with whether it takes a value.
 func InstallFlags() map[string]bool {
 	flags := map[string]bool{}
-	for _, name := range []string{"calico", "dry-run", "elect-founder", "new-lineage", "per-host-names", "report", "shared-store", "trust-os", "trust-retired-ca"} {
+	for _, name := range []string{"autoscaling", "calico", "dry-run", "elect-founder", "new-lineage", "per-host-names", "report", "shared-store", "trust-os", "trust-retired-ca"} {
 		flags[name] = false
 	}
 	for _, name := range []string{

@@ -13,8 +13,20 @@ import (
 // HealthHandler returns what answers a load balancer for this node. It never calls the store.
 func (t Target) HealthHandler(ctx context.Context, options SyncOptions) http.Handler {
 	options.withoutStore = true
-	open := func() (health.Check, error) { return t.healthCheck(ctx, options) }
+	open := func() (health.Check, error) {
+		check, err := t.healthCheck(ctx, options)
+		return t.unlessLeaving(check), err
+	}
 	return &health.Handler{Node: healthFunc(open), Log: t.Log, Now: time.Now}
+}
+
+func (t Target) unlessLeaving(check health.Check) health.Check {
+	return func(ctx context.Context) error {
+		if isDeparture(t.checkStaying()) {
+			return health.UnfitError{Reason: "this node is leaving the cluster"}
+		}
+		return check(ctx)
+	}
 }
 
 type healthFunc func() (health.Check, error)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/distro/specs"
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/ledger"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/founder"
@@ -81,6 +82,9 @@ const JoinedTimeout = 10 * time.Second
 // starts. It returns the files that changed, or would in a dry run; a second run
 // changes nothing. configure lays further flags over the node's profile.
 func (t Target) Install(ctx context.Context, options InstallOptions, configure func(*state.Profile) error) ([]host.File, error) {
+	if err := t.refuseIfLeft(); err != nil && !t.Role.OfEtcd() {
+		return nil, err
+	}
 	in, lost := t.recall(options)
 	if newer := state.CheckFormats(t.Host, cmp.Or(t.Role, in.Profile.Role)); newer != nil {
 		return t.startAfterDowngrade(ctx, in, newer)
@@ -158,6 +162,9 @@ func (d Drivers) plan(ctx context.Context, in Install, stored records.Records, f
 	in.Profile.Distribution = stored.Trust.Distribution
 	warnOfUnknownName(in.Log, in.Finder, in.Profile.Distribution)
 	in.warnOfAgent()
+	if in.Profile.Autoscaling && specs.Of(in.Profile.Distribution).Launch.NodeNameFile == "" {
+		return Plan{}, Usagef("--autoscaling is for k3s and RKE2, and this cluster runs %s; leave it out", in.Profile.Distribution)
+	}
 	if in.Founds, err = d.elect(ctx, in, stored, founderSecret); err != nil {
 		return Plan{}, err
 	}

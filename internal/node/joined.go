@@ -17,7 +17,7 @@ import (
 // Install runs before every start, so its failure is an outage. This file has
 // the rule that prevents one: once a node has joined its cluster, nothing of
 // k3spki's own keeps it from starting. Install repairs what it can, and warns of
-// the rest.
+// the rest. The one exception is a node that has left its cluster again.
 
 // OtherClusterError is a Driver's refusal of a node that has run with a CA or a
 // token which the store never had.
@@ -151,7 +151,7 @@ func (d Drivers) startAsItIs(ctx context.Context, in Install, reason error) []ho
 // reports whether the node has joined, and then readies it for its start.
 func (t Target) StartIfJoined(ctx context.Context, reason error) bool {
 	in, _ := t.recall(InstallOptions{Now: time.Now})
-	if in.needsStore() || !t.Drivers.hasJoined(in) {
+	if in.needsStore() || !t.Drivers.hasJoined(in) || t.refuseIfLeft() != nil {
 		return false
 	}
 	t.Drivers.startAsItIs(ctx, in, reason)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/ended"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
@@ -55,6 +56,8 @@ type Sync struct {
 	Poller func(identity.Role) (*records.Poller, error)
 	// Reporter takes what Poller returned. It returns nil unless the node is to write the cluster's report.
 	Reporter func(*records.Poller) *reporter.Reporter
+	// Sweeper is nil unless the node is to delete the Nodes of terminated instances.
+	Sweeper *ended.Sweeper
 }
 
 // Open returns what sync and status observe. A Kubernetes node that has an etcd
@@ -83,8 +86,11 @@ func (t Target) Open(ctx context.Context, options SyncOptions) (loop.Node, error
 	return loop.Both{first, second}, err
 }
 
-// checkedProfile is Profile, but also fails if sync could not use its other files.
+// checkedProfile is Profile, but also fails if sync could not use its other files, or the node is leaving.
 func (t Target) checkedProfile() (state.Profile, error) {
+	if err := t.checkStaying(); err != nil {
+		return state.Profile{}, err
+	}
 	if newer := state.CheckFormats(t.Host, identity.Roles()...); newer != nil {
 		return state.Profile{}, newer
 	}
@@ -124,6 +130,7 @@ func (t Target) open(ctx context.Context, profile state.Profile, options SyncOpt
 		Profile:  profile,
 		DataDir:  found.DataDir,
 		Hostname: hostname,
+		Sweeper:  t.sweeper(profile, options),
 		Poller: func(role identity.Role) (*records.Poller, error) {
 			profile.Role = role
 			return t.poller(ctx, profile, options)
@@ -189,9 +196,9 @@ type stalledNode struct {
 	reason  error
 }
 
-// stall returns the node that reports err, if that is about a newer or a damaged file.
+// stall returns the node that reports err, if that is about a departure, or a newer or a damaged file.
 func stall(err error) (stalledNode, bool) {
-	if errors.Is(err, versioned.ErrNewer) {
+	if errors.Is(err, versioned.ErrNewer) || isDeparture(err) {
 		return stalledNode{verdict: rollout.Waiting, reason: err}, true
 	}
 	return stalledNode{verdict: rollout.Attention, reason: err}, errors.Is(err, state.ErrDamaged)

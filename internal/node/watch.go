@@ -23,11 +23,7 @@ func (t Target) Loop(opened loop.Node, options SyncOptions) (*loop.Loop, error) 
 // betweenSteps changes the node's files while no sync is taking a step, which
 // would undo the change or lose its own. It leaves newer and damaged files alone.
 func (t Target) betweenSteps(ctx context.Context, change func() error) error {
-	lockFile, err := t.Host.Resolve(state.LockPath)
-	if err != nil {
-		return err
-	}
-	lock, err := loop.Lock(ctx, lockFile)
+	lock, err := t.lock(ctx, state.LockPath)
 	if err != nil {
 		return err
 	}
@@ -90,6 +86,11 @@ func (r *reopening) Close() { loop.Close(r.node) }
 
 func (r *reopening) Observe(ctx context.Context) (loop.Observation, error) {
 	profile, err := r.profile()
+	if isDeparture(err) {
+		// Should the node stay after all, what it remembers of publishing no longer holds.
+		r.Close()
+		r.node = nil
+	}
 	if stalled, ok := stall(err); ok {
 		return stalled.Observe(ctx)
 	}

@@ -28,9 +28,7 @@ func TestPacker(t *testing.T) {
 	// The amazon-ebs builder is a plugin that needs EC2, so that template is only parsed.
 	want(t, packer("fmt", "-check", "-recursive", example), 0)
 	want(t, packer("validate", "-syntax-only", example), 0)
-	for _, script := range []string{"setup.sh", "files/leave-cluster"} {
-		want(t, rig.Command{Path: rig.Tool(t, "sh"), Args: []string{"-n", filepath.Join(example, script)}}, 0)
-	}
+	want(t, rig.Command{Path: rig.Tool(t, "sh"), Args: []string{"-n", filepath.Join(example, "setup.sh")}}, 0)
 
 	want(t, build(), 0, "found no keys, tokens or datastore")
 	if bundle := read(root, "etc/cluster-ca.crt"); bundle != ca.String("files", "server-ca.crt") {

@@ -46,6 +46,7 @@ func (n node) asAgent() rollout.AgentNode {
 	var turn rollout.Turn
 	if decodeFromAgent(annotations[turnKey], &turn) && !downgraded {
 		agent.Turn = new(turn.Bounded())
+		agent.Leaving = agent.Leaving || turn.Leaving
 	}
 	return agent
 }

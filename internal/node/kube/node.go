@@ -21,10 +21,14 @@ type node struct {
 	Metadata struct {
 		Name                string
 		UID                 types.UID
+		ResourceVersion     string
 		Labels, Annotations map[string]string
 		DeletionTimestamp   *metav1.Time
 	}
-	Spec   struct{ Taints []taint }
+	Spec struct {
+		Taints        []taint
+		Unschedulable bool
+	}
 	Status struct {
 		Conditions []condition
 		Addresses  []struct{ Type, Address string }

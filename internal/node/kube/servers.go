@@ -128,6 +128,21 @@ func (c Client) ReadServers(ctx context.Context, self Self, nodes Nodes, now tim
 	return servers, nil
 }
 
+// OtherServers returns the names of the other servers and the URLs of their API servers. It asks none of them.
+func (c Client) OtherServers(ctx context.Context, self Self, nodes Nodes, now time.Time) (names, urls []string, err error) {
+	known, err := c.knownServers(ctx, self, nodes)
+	for _, name := range slices.Sorted(maps.Keys(known)) {
+		if name == self.Name || !known[name].inCluster(now) {
+			continue
+		}
+		names = append(names, name)
+		if url := known[name].api(self.Port); url != "" {
+			urls = append(urls, url)
+		}
+	}
+	return names, urls, err
+}
+
 // server is a server's Node, the Lease in which it reports, and its entry in the
 // datastore's list. Any may be zero.
 type server struct {

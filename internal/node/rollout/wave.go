@@ -21,6 +21,8 @@ type Turn struct {
 	Unseated bool `json:"unseated,omitempty"`
 	// Done is the last ticket with which the agent restarted and came back.
 	Done string `json:"done,omitempty"`
+	// Leaving is published, with no ticket, by an agent that leaves the cluster.
+	Leaving bool `json:"leaving,omitempty"`
 
 	AwaitsWindow bool `json:"awaits_window,omitempty"`
 	// Problem says why the agent needs attention.

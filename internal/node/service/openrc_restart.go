@@ -18,7 +18,10 @@ import (
 //     and then neither stops nor starts it. Its supervisor is ended here instead.
 //   - A stop returns after five seconds, even if the old process still runs. That
 //     gets the 90 seconds that systemd would give it.
-const openRCRestart = `name=$1
+const openRCRestart = openRCStop + `
+exec rc-service --nodeps "$name" start`
+
+const openRCStop = `name=$1
 shift
 rc-service --nodeps "$name" stop || exit
 [ $# = 0 ] || kill "$1" 2>/dev/null
@@ -29,11 +32,10 @@ for pid; do
     sleep 1
     waited=$((waited + 1))
   done
-done
-exec rc-service --nodeps "$name" start`
+done`
 
-func (r Restarter) openRCArguments(name string) []string {
-	args := []string{"/bin/sh", "-c", openRCRestart, "restart", name}
+func (r Restarter) openRCArguments(script, name string) []string {
+	args := []string{"/bin/sh", "-c", script, "restart", name}
 	if r.Host.Path("/") != "/" {
 		return args // this machine's processes are not those of a node under --root
 	}

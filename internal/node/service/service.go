@@ -1,4 +1,4 @@
-// Package service finds a node's service, reads how it is run, and restarts it.
+// Package service finds a node's service, reads how it is run, and restarts or stops it.
 //
 // A service that is running comes before one that is enabled, and that before one
 // that is only installed or masked. Where systemd runs the host, what it has loaded
@@ -34,6 +34,8 @@ type Restarter struct {
 	Host host.Host
 	// Command is a shell command that takes the place of Manager.
 	Command string
+	// StopCommand is the same for a stop.
+	StopCommand string
 	// Manager is found on the host if it is empty.
 	Manager Manager
 	// Name takes the place of the distribution's usual name for its service.
@@ -47,16 +49,28 @@ func (r Restarter) Check() error {
 	return err
 }
 
-func (r Restarter) arguments(name string) ([]string, error) {
+// manager is empty if none is known.
+func (r Restarter) manager() Manager {
 	// The machine's own manager knows nothing of a node under --root.
-	detect := r.Manager == "" && r.Host.Path("/") == "/"
 	switch {
+	case r.Manager != "", r.Host.Path("/") != "/":
+		return r.Manager
+	case r.Host.Exists("/run/systemd/system"):
+		return Systemd
+	case r.Host.Exists("/run/openrc"):
+		return OpenRC
+	}
+	return ""
+}
+
+func (r Restarter) arguments(name string) ([]string, error) {
+	switch manager := r.manager(); {
 	case r.Command != "":
 		return []string{"/bin/sh", "-c", r.Command}, nil
-	case r.Manager == Systemd, detect && r.Host.Exists("/run/systemd/system"):
+	case manager == Systemd:
 		return []string{"systemctl", "restart", "--", name}, nil
-	case r.Manager == OpenRC, detect && r.Host.Exists("/run/openrc"):
-		return r.openRCArguments(name), nil
+	case manager == OpenRC:
+		return r.openRCArguments(openRCRestart, name), nil
 	}
 	return nil, errors.New("no service manager is known for this node; give --restart-command or --service-manager")
 }
@@ -64,10 +78,15 @@ func (r Restarter) arguments(name string) ([]string, error) {
 // Restart restarts the service that is usually called name. It may return
 // before the service is ready.
 func (r Restarter) Restart(ctx context.Context, name string) error {
+	return r.run(ctx, "restarting", name, r.arguments)
+}
+
+// run runs the command that arguments gives for the service. doing names that in an error.
+func (r Restarter) run(ctx context.Context, doing, name string, arguments func(string) ([]string, error)) error {
 	if r.Name != "" {
 		name = r.Name
 	}
-	args, err := r.arguments(name)
+	args, err := arguments(name)
 	if err != nil {
 		return err
 	}
@@ -94,9 +113,9 @@ func (r Restarter) Restart(ctx context.Context, name string) error {
 		return nil
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("restarting %s took more than %s", name, r.Timeout)
+		return fmt.Errorf("%s %s took more than %s", doing, name, r.Timeout)
 	}
-	return fmt.Errorf("restarting %s failed: %w%s", name, err, lastLine(output))
+	return fmt.Errorf("%s %s failed: %w%s", doing, name, err, lastLine(output))
 }
 
 func lastLine(output *os.File) string {

@@ -46,3 +46,26 @@ func TestEachWayToRestart(t *testing.T) {
 	r.Command, r.Timeout = "while :; do :; done", 50*time.Millisecond
 	pkitest.WantError(t, r.Restart(t.Context(), "k3s"), "took more than 50ms")
 }
+
+func TestEachWayToStop(t *testing.T) {
+	// PATH holds nothing but these two, so no real service manager can be reached.
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	t.Setenv("RAN", filepath.Join(dir, "ran"))
+	for _, name := range []string{"systemctl", "rc-service"} {
+		pkitest.Must(0, os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\necho "+name+` "$@" >>"$RAN"`), 0o700))
+	}
+	for want, r := range map[string]service.Restarter{
+		"systemctl stop -- k3s":         {Manager: service.Systemd, Command: "exit 1"},
+		"rc-service --nodeps mine stop": {Manager: service.OpenRC, Name: "mine"},
+		"custom k3s":                    {StopCommand: `echo custom $K3SPKI_SERVICE >"$RAN"`},
+	} {
+		_ = os.Remove(os.Getenv("RAN"))
+		r.Host, r.Timeout = host.New(dir), time.Minute
+		pkitest.Must(0, r.Stop(t.Context(), "k3s"))
+		if got := string(pkitest.Must(os.ReadFile(os.Getenv("RAN")))); got != want+"\n" {
+			t.Errorf("ran %q, want %q", got, want)
+		}
+	}
+	pkitest.WantError(t, service.Restarter{Host: host.New(dir), Command: "true"}.CheckStop(), "--stop-command")
+}

@@ -42,6 +42,8 @@ type Profile struct {
 	TrustRetiredCA bool `json:"trust_retired_ca,omitempty"`
 	// Report is set if the node, being a server, takes part in writing the cluster's report.
 	Report bool `json:"report,omitempty"`
+	// Autoscaling is set if the node is in an EC2 autoscaling group.
+	Autoscaling bool `json:"autoscaling,omitempty"`
 	// Seen has the newest record of each kind that this node has acted on.
 	Seen map[identity.Kind]identity.Mark `json:"seen,omitempty"`
 	// SeenCAs has the fingerprints of the latest signing CAs that install found in the store.

@@ -36,6 +36,8 @@ type Facts struct {
 	Distribution identity.Distribution
 	IsAgent      bool
 	Service      string
+	// Program is the name in the annotations by which a server leaves. It is empty if nodes cannot leave.
+	Program string
 	// Nodeless marks a server that has no Node although its peers may.
 	Nodeless bool
 	// Address takes connections while the service runs. It is empty if the

@@ -34,6 +34,7 @@ type step struct {
 
 	api     kube.Client
 	lock    kube.Lock
+	nodes   kube.Nodes
 	servers kube.Servers
 	wave    kube.Wave
 	fleet   rollout.Fleet
@@ -157,6 +158,7 @@ func (s *step) observeCluster(ctx context.Context) error {
 		if s.servers, err = api.ReadServers(ctx, self, nodes, s.view.Now); err != nil {
 			continue
 		}
+		s.nodes = nodes
 		s.fleet.Agents = nodes.Agents
 		s.api = api
 		s.view.Cluster = &rollout.Cluster{Lock: s.lock.Lock, Peers: s.servers.Peers}

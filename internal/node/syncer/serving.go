@@ -55,6 +55,8 @@ type Member struct {
 
 	// Joined is false until the member has data.
 	Joined bool
+	// NameFile has the member's name, where the distribution keeps that in a file.
+	NameFile string
 }
 
 // serving completes what a Machine says. It is zero for one that is no Server.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/ended"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/records"
@@ -62,6 +63,8 @@ type Syncer struct {
 	Source *records.Poller
 	// Reporter is nil unless the node writes the cluster's report.
 	Reporter *reporter.Reporter
+	// Sweeper is nil unless the node deletes the Nodes of terminated instances.
+	Sweeper *ended.Sweeper
 
 	// An agent remembers what it published, so as not to write to its Node at every step.
 	published   rollout.Report
@@ -112,7 +115,11 @@ func (s *Syncer) Observe(ctx context.Context) (loop.Observation, error) {
 // apply admits agents first, because a restart may take minutes.
 func (s *step) apply(ctx context.Context, decision rollout.Decision) error {
 	admitErr := s.admit(ctx)
-	return errors.Join(decision.Apply(ctx, s), admitErr)
+	err := decision.Apply(ctx, s)
+	if decision.Restart == nil {
+		s.sweep(ctx)
+	}
+	return errors.Join(err, admitErr)
 }
 
 // othersWait reports whether other servers may be waiting for this one's next step.

@@ -52,6 +52,8 @@
 //   - On SIGTERM it closes its ports, answers every connection already made,
 //     and only then stops etcd, whose leader hands over. k3s may cut requests.
 //   - etcd elects within seconds and takes a new member at once.
+//   - It ends when its etcd member is removed. k3s runs on without a datastore,
+//     and at its next start joins as a new member.
 //
 // # What it leaves out
 //

@@ -91,6 +91,7 @@ func (Driver) Open(sync node.Sync) (loop.Node, error) {
 		Host:     sync.Host,
 		Source:   source,
 		Reporter: sync.Reporter(source),
+		Sweeper:  sync.Sweeper,
 		Open:     func() (syncer.Machine, error) { return Open(sync.Host, finder(), profile, sync.Hostname) },
 	}, nil
 }

@@ -22,6 +22,7 @@ func (m *Machine) Facts() syncer.Facts {
 	facts := syncer.Facts{
 		Self:         kube.Self{Name: m.nodeName(), Port: m.config.APIPort(), Nodes: true},
 		Distribution: m.config.Distribution,
+		Program:      m.config.Program(),
 		IsAgent:      !isServer,
 		Service:      m.config.Command.Service,
 		StartMark:    m.config.StartMark(m.host.Disk, isServer),

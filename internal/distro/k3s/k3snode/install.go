@@ -33,7 +33,12 @@ func (Driver) Plan(ctx context.Context, in node.Install, stored records.Records)
 	}
 	i.keepDataDir(config)
 	i.keepJoinAddress(config)
+	names, err := i.nameFiles(ctx, config)
+	if err != nil {
+		return node.Plan{}, err
+	}
 	plan, err := i.plan(ctx, config, stored)
+	plan.Files = append(plan.Files, names...)
 	plan.Profile = i.Profile
 	plan.Profile.Seen = stored.Seen
 	// Until the node has joined, the install before each start needs this flag too.

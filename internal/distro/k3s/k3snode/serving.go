@@ -70,6 +70,8 @@ func (m *Machine) member() *syncer.Member {
 	}
 	return &syncer.Member{
 		Joined: joined,
+		// See setName in k3s-io/k3s, pkg/etcd/etcd.go.
+		NameFile: config.Server("db/etcd/name"),
 		Listener: syncer.Listener{
 			Name:        "etcd",
 			Part:        served.EtcdCertificates,

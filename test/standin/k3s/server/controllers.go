@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/test/rig/kube"
@@ -19,7 +20,9 @@ func (s *server) applyRoles(ctx context.Context) error {
 		kube.Rule{Resources: []string{"namespaces", "endpoints", "pods"}, Verbs: []string{"list", "watch"}})
 }
 
-func (s *server) memberAnnotation() string { return "etcd." + s.Name + ".cattle.io/node-name" }
+func (s *server) etcdAnnotation(name string) string { return "etcd." + s.Name + ".cattle.io/" + name }
+
+func (s *server) memberAnnotation() string { return s.etcdAnnotation("node-name") }
 
 // labelNode sets what NodeRestriction forbids a kubelet to set.
 func (s *server) labelNode(ctx context.Context) error {
@@ -31,14 +34,14 @@ func (s *server) labelNode(ctx context.Context) error {
 		}
 		labels["node-role.kubernetes.io/etcd"] = "true"
 		annotations[s.memberAnnotation()] = name
-		annotations["etcd."+s.Name+".cattle.io/node-address"] = s.NodeIP
+		annotations[s.etcdAnnotation("node-address")] = s.NodeIP
 	}
 	patch := kube.Object{"metadata": kube.Object{"labels": labels, "annotations": annotations}}
 	return s.api.Do(ctx, http.MethodPatch, kube.NodesPath+"/"+s.NodeName, patch, nil)
 }
 
-// watchNodes cleans up after deleted Nodes and marks silent ones. Every server
-// does it; each step can be repeated.
+// watchNodes cleans up after deleted Nodes, removes the members that ask for it and
+// marks silent Nodes. Every server does it; each step can be repeated.
 func (s *server) watchNodes(ctx context.Context) error {
 	nodes, err := s.api.Nodes(ctx)
 	if err != nil {
@@ -57,12 +60,33 @@ func (s *server) watchNodes(ctx context.Context) error {
 	for _, node := range nodes {
 		if name := node.Metadata.Name; node.Metadata.DeletionTimestamp != nil {
 			errs = append(errs, s.forget(ctx, node))
+		} else if s.asksForRemoval(node) {
+			errs = append(errs, s.removeMember(ctx, node))
 		} else if silent[name] && node.Ready() {
 			patch := kube.Object{"status": agent.ReadyStatus("Unknown", "NodeStatusUnknown")}
 			errs = append(errs, s.api.Do(ctx, http.MethodPatch, kube.NodesPath+"/"+name+"/status", patch, nil))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (s *server) asksForRemoval(node kube.Node) bool {
+	annotations := node.Metadata.Annotations
+	_, done := annotations[s.etcdAnnotation("removed-node-name")]
+	return strings.EqualFold(annotations[s.etcdAnnotation("remove")], "true") && !done && annotations[s.memberAnnotation()] != ""
+}
+
+// removeMember leaves the Node in place, and notes on it which member is gone. Like
+// k3s, it does not count who would be left, and a server may remove its own. See
+// sync in k3s-io/k3s, pkg/etcd/member_controller.go.
+func (s *server) removeMember(ctx context.Context, node kube.Node) error {
+	member := node.Metadata.Annotations[s.memberAnnotation()]
+	if err := machine.RemoveMember(ctx, s.etcd, func(m kube.Member) bool { return m.Name == member }); err != nil {
+		return err
+	}
+	annotations := kube.Object{s.etcdAnnotation("removed-node-name"): member, s.memberAnnotation(): nil, s.etcdAnnotation("node-address"): nil}
+	patch := kube.Object{"metadata": kube.Object{"annotations": annotations}}
+	return s.api.Do(ctx, http.MethodPatch, kube.NodesPath+"/"+node.Metadata.Name, patch, nil)
 }
 
 // forget removes a deleted Node's etcd member, password and heartbeat.
