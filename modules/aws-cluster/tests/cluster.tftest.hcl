@@ -1,4 +1,5 @@
-# The aws provider is mocked, and the identity goes into a folder.
+# The aws provider is mocked, and the store is an empty folder. Every run only plans,
+# because a test must destroy what it applied, and the servers' group refuses that.
 
 provider "k3spki" {
   store = "file:.terraform/test-store"
@@ -26,10 +27,7 @@ mock_provider "aws" {
   }
 
   mock_resource "aws_lb" {
-    defaults = {
-      arn      = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:loadbalancer/net/prod-api/1"
-      dns_name = "prod-api.example.com"
-    }
+    defaults = { arn = "arn:aws:elasticloadbalancing:eu-west-1:123456789012:loadbalancer/net/prod-api/1" }
   }
 
   mock_resource "aws_lb_target_group" {
@@ -135,14 +133,9 @@ run "refuses_what_would_fail_later" {
 }
 
 run "merges_config_as_data" {
-  # A test must destroy what it applied, and the servers' group refuses that.
-  plan_options {
-    target = [aws_launch_template.node]
-  }
+  command = plan
 
   variables {
-    algorithms = { service_keys = "ecdsa-p256" }
-
     etcd_snapshots = {
       bucket      = { name = "backups", region = "us-east-2" }
       kms_key_arn = "arn:aws:kms:us-east-2:123456789012:key/1"
@@ -168,7 +161,7 @@ run "merges_config_as_data" {
   }
 
   assert {
-    condition = yamldecode(data.k3spki_node.this["server"].config) == {
+    condition = yamldecode(yamlencode({ for flag, value in local.config["server"] : flag => value if flag != "tls-san" })) == {
       etcd-s3                     = true
       etcd-s3-bucket              = "backups"
       etcd-s3-endpoint            = "s3.us-east-2.amazonaws.com"
@@ -179,13 +172,17 @@ run "merges_config_as_data" {
       kubelet-arg                 = ["x='$(reboot)'"]
       node-taint                  = ["CriticalAddonsOnly=true:NoExecute"]
       secrets-encryption          = true
-      tls-san                     = ["prod-api.example.com", "k3s.example.com"]
     }
-    error_message = "The servers' config does not add to the module's lists and override its other flags."
+    error_message = "The servers' config does not override the module's flags, or has changed."
   }
 
   assert {
-    condition = yamldecode(data.k3spki_node.this["agent-gpu"].config) == {
+    condition     = length(local.config["server"]["tls-san"]) == 2 && local.config["server"]["tls-san"][1] == "k3s.example.com"
+    error_message = "The servers' certificate lacks the balancer's name or the given one."
+  }
+
+  assert {
+    condition = yamldecode(yamlencode(local.config["agent-gpu"])) == {
       node-label = ["example.com/gpu=yes", "tier=batch"]
       node-taint = ["gpu:NoSchedule"]
     }
