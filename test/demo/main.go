@@ -4,6 +4,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -54,9 +55,12 @@ func main() {
 	before := d.storedIdentity()
 
 	load := d.StartLoad()
-	d.rotate(load)
-	d.check(before, d.storedIdentity())
-	d.sumUp(load.Stop())
+	applyErr := d.rotate(load)
+	if applyErr == nil {
+		d.check(before, d.storedIdentity())
+	}
+	loadErr := d.sumUp(load.Stop())
+	d.must(errors.Join(applyErr, loadErr))
 	d.t.Exit(0)
 }
 
@@ -119,30 +123,34 @@ func (d *demo) awaitReport() {
 }
 
 // rotate runs the one apply, and shows the nodes until it ends.
-func (d *demo) rotate(load *cluster.Load) {
+func (d *demo) rotate(load *cluster.Load) error {
 	heading("One %s apply raises every generation from 1 to 2, and waits for the nodes", d.workspace.CLI)
 	rotated := fmt.Sprintf(configuration, 2)
 	fmt.Printf("%s\n\n", rotated)
 	d.workspace.Write(rotated)
 
 	table := d.newProgress(load)
-	apply := rig.Start(d.t, d.workspace.Command("apply", "-auto-approve"))
+	command := d.workspace.Command("apply", "-auto-approve")
+	command.Log = filepath.Join(d.t.TempDir(), "log")
+	apply := rig.Start(d.t, command)
 	table.followUntil(apply.Done())
 	if err := apply.Wait(); err != nil {
-		d.t.Fatalf("the apply failed: %v\n%s", err, apply.Log())
+		return fmt.Errorf("the apply failed: %w\n%s", err, rig.Tail(command.Log))
 	}
 	fmt.Printf("%-5s ", table.clock(time.Now()))
 	printOutcome(apply.Log())
+	return nil
 }
 
-func (d *demo) sumUp(load cluster.Report) {
+// sumUp prints the counts, and returns what is wrong with them.
+func (d *demo) sumUp(load cluster.Report) error {
 	down := d.MostServersDown()
 	fmt.Printf("\n%d restarts, with at most %d of the %d servers down at a time.\n", len(d.Outages()), down, servers)
 	fmt.Printf("%d requests, %d failed.\n", requests(load), len(load.Failures))
-	d.must(load.Err())
 	if down > 1 {
-		d.t.Fatal("the servers lost their quorum")
+		return errors.Join(errors.New("the servers lost their quorum"), load.Err())
 	}
+	return load.Err()
 }
 
 func requests(load cluster.Report) int {

@@ -51,11 +51,12 @@ func (s *Standalone) Logf(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "[%4.0f s] %s\n", s.Elapsed().Seconds(), fmt.Sprintf(format, args...))
 }
 
-// Fatalf implements testing.TB.
+// Fatalf implements testing.TB. The message comes last, below the logs that the cleanups print.
 func (s *Standalone) Fatalf(format string, args ...any) {
-	s.Logf(format, args...)
 	s.failed = true
-	s.Exit(1)
+	s.cleanUp()
+	s.Logf(format, args...)
+	os.Exit(1)
 }
 
 // TempDir implements testing.TB.
@@ -70,9 +71,15 @@ func (s *Standalone) TempDir() string {
 
 // Exit runs the cleanups and ends the program.
 func (s *Standalone) Exit(code int) {
+	s.cleanUp()
+	os.Exit(code)
+}
+
+func (s *Standalone) cleanUp() {
 	s.cancel()
-	for _, cleanup := range slices.Backward(s.cleanups) {
+	cleanups := s.cleanups
+	s.cleanups = nil
+	for _, cleanup := range slices.Backward(cleanups) {
 		cleanup()
 	}
-	os.Exit(code)
 }

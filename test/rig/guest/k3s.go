@@ -24,7 +24,7 @@ var k3sControllers = []string{"cpu", "cpuset", "memory", "pids"}
 
 // withoutQoS keeps a kubelet from making cgroups. OpenRC leaves its own processes
 // in the guest's top cgroup, which therefore cannot hand controllers down.
-const withoutQoS = "kubelet-arg+: [cgroups-per-qos=false, enforce-node-allocatable=none]\n"
+const withoutQoS = "kubelet-arg+: [cgroups-per-qos=false, enforce-node-allocatable=]\n"
 
 func namedK3s() string { return os.Getenv(K3sVariable) }
 
