@@ -164,12 +164,12 @@ func TestTheClusterModule(t *testing.T) {
 	w.Init()
 
 	t.Log("the first apply waits for no cluster, and launches nothing before the keys are stored and published")
-	log := w.Apply()
-	launch := strings.Index(log, "aws_autoscaling_group.server: Creating")
-	for _, need := range []string{"k3spki_cluster_ca.this", "k3spki_service_keys.this", "k3spki_server_token.this", "aws_s3_object.jwks", "aws_lb_listener.api"} {
-		if done := strings.Index(log, need+": Creation complete"); done < 0 || done > launch {
-			t.Errorf("the servers did not wait for %s:\n%s", need, log)
-		}
+	w.Apply()
+	needs := dependenciesOfServers(t, w)
+	tf.Says(t, needs, "k3spki_cluster_ca.this", "k3spki_service_keys.this", "k3spki_server_token.this", "k3spki_agent_token.this",
+		"aws_s3_object.jwks", "aws_iam_role_policy.k3spki", "aws_lb_listener.api")
+	if strings.Contains(needs, "k3spki_rollout") {
+		t.Errorf("the servers wait for a wait that needs them: %s", needs)
 	}
 	wantWhatNodesRelyOn(t, c, w)
 
@@ -207,6 +207,24 @@ func TestTheClusterModule(t *testing.T) {
 	w.Fails("plan -destroy -refresh=false", "aws_autoscaling_group.server has lifecycle.prevent_destroy set")
 	c.aws.Query("autoscaling", "Version=2011-01-01&Action=DeleteAutoScalingGroup&AutoScalingGroupName=prod-server&ForceDelete=true")
 	tf.Says(t, w.Must("plan", "-destroy"), "aws_lb.api will be destroyed")
+}
+
+// dependenciesOfServers returns what the state says that the servers' group comes after.
+func dependenciesOfServers(t *testing.T, w *tf.Workspace) string {
+	t.Helper()
+	var state struct {
+		Resources []struct {
+			Type, Name string
+			Instances  []struct{ Dependencies []string }
+		}
+	}
+	must(t, json.Unmarshal([]byte(w.ReadFile(tf.StateFile)), &state))
+	for _, resource := range state.Resources {
+		if resource.Type == "aws_autoscaling_group" && resource.Name == "server" {
+			return strings.Join(resource.Instances[0].Dependencies, " ")
+		}
+	}
+	return ""
 }
 
 // wantWhatNodesRelyOn reads the hooks and the health check back from moto, and the rest from the state.

@@ -129,5 +129,6 @@ func TestTheExamplesUserDataMakesACluster(t *testing.T) {
 	})
 
 	t.Log("the server reports")
-	t.Log(server.Await("k3spki report"))
+	server.Await("k3spki report | grep -E '^agents +1 '")
+	tf.Says(t, server.Await("k3spki report"), "as "+serverID+" reported", "settled")
 }
