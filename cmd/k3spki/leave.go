@@ -27,7 +27,7 @@ service and deletes its Node. An agent only stops, as it may not delete its Node
 
 A server refuses if it is the last, or if etcd would lose its quorum. It then
 goes on as before. If leave is cut short, run it again. Afterwards install keeps
-the service from starting, until you delete /var/lib/k3spki/leave.json.
+the service from starting, and says how to let the node join again.
 
 After install --autoscaling, sync --watch does all this by itself when the
 node's group starts to end it. Flags that you leave out are those of sync --watch.`,

@@ -73,10 +73,10 @@ func TestSyncAndInstallLeaveADepartedNodeAlone(t *testing.T) {
 	p := s.puppet("")
 	s.rotate(identity.KindCA)
 	write(t, p.root, map[string]string{"var/lib/k3spki/leave.json": `{"begun_at": "2026-01-01T00:00:00Z"}`})
-	s.want(exitUnfinished, "sync --restart-command false --root "+p.root, "this node is leaving its cluster")
+	s.want(exitUnfinished, "sync --restart-command false --root "+p.root, "this node is leaving its cluster", "or delete /var/lib/k3spki/leave.json to stay")
 	s.want(0, "install --root "+p.root) // its member may be needed to agree on its own removal
 
 	write(t, p.root, map[string]string{"var/lib/k3spki/leave.json": `{"begun_at": "2026-01-01T00:00:00Z", "left": true}`})
 	s.want(exitUnfinished, "sync --restart-command false --root "+p.root, "this node has left its cluster")
-	s.want(1, "install --root "+p.root, "delete /var/lib/k3spki/leave.json")
+	s.want(1, "install --root "+p.root, "delete /var/lib/k3spki/leave.json", "--join", "kubectl uncordon")
 }

@@ -45,7 +45,8 @@ front-proxy, cluster-signing, supervisor-certificate, api-certificate,
 kubelet-certificate, etcd-certificates and component-certificates.
 
 After install --autoscaling, --watch also leaves the cluster when the node's
-group starts to end it, and then completes the lifecycle hook leave-cluster. A
+group starts to end it. It extends the lifecycle hook leave-cluster meanwhile, for
+up to ten minutes beyond --drain-timeout and --pause, and then completes it. A
 server deletes each Node that is not Ready and is named after an instance that EC2
 says is terminated.
 

@@ -37,9 +37,9 @@ func (n Node) checkAutoscaling() error {
 	return nil
 }
 
-// autoscalingStatements lets a node find its group and tell it that it has left,
-// and a server ask which instances have ended. Neither Describe call can be limited
-// to a resource: see each service's page in AWS's Service Authorization Reference.
+// autoscalingStatements lets a node find its group and tell it that it is leaving or
+// has left, and a server ask which instances have ended. Neither Describe call can be
+// limited to a resource: see each service's page in AWS's Service Authorization Reference.
 func (n Node) autoscalingStatements() []statement {
 	if !n.Autoscaling {
 		return nil
@@ -53,7 +53,8 @@ func (n Node) autoscalingStatements() []statement {
 	if n.Region != "" {
 		describe.Condition = map[string]map[string][]string{"StringEquals": {"aws:RequestedRegion": {n.Region}}}
 	}
-	return []statement{describe, allow("K3spkiLeave", groups, "autoscaling:CompleteLifecycleAction")}
+	leave := allow("K3spkiLeave", groups, "autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat")
+	return []statement{describe, leave}
 }
 
 // group leaves the account open. AccountID is the store's, and a role's calls

@@ -2,12 +2,15 @@ package node
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/k3spki/terraform-provider-k3spki/internal/identity"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/ec2"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/ended"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/leave"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 )
 
@@ -16,6 +19,8 @@ import (
 const (
 	// lifecyclePoll is the time between two readings of instance metadata.
 	lifecyclePoll = 5 * time.Second
+	// heartbeatEvery lets a few heartbeats fail within a hook's 300 seconds.
+	heartbeatEvery = time.Minute
 	// sweepEvery is how often a server asks EC2 while a Node is down. EC2 lists a
 	// terminated instance for about an hour.
 	sweepEvery = time.Minute
@@ -26,7 +31,7 @@ func (t Target) sweeper(profile state.Profile, options SyncOptions) *ended.Sweep
 	if !options.watched || !profile.Autoscaling || profile.Role != identity.RoleServer {
 		return nil
 	}
-	return &ended.Sweeper{Terminated: new(ec2.Instance).Terminated, Every: min(options.Interval, sweepEvery), Log: t.Log}
+	return &ended.Sweeper{States: new(ec2.Instance).States, Every: min(options.Interval, sweepEvery), Log: t.Log}
 }
 
 // LeaveWhenEnded waits until the node's autoscaling group begins to end it, leaves,
@@ -54,13 +59,32 @@ func (t Target) LeaveWhenEnded(ctx context.Context, options SyncOptions, leaving
 		return
 	}
 	t.Log.Info("the autoscaling group is ending this instance, so it leaves the cluster")
-	if !t.repeat(ctx, pause, "this node has not left, and its group ends it when the lifecycle hook times out", leaveNow) {
+	holding, release := context.WithTimeout(ctx, leaving.Timeout)
+	var heartbeats sync.WaitGroup
+	heartbeats.Go(func() { t.holdTermination(holding, min(options.Interval, heartbeatEvery)) })
+	left := t.repeat(ctx, pause, "this node has not left, and its group ends it when the lifecycle hook times out", leaveNow)
+	release()
+	heartbeats.Wait()
+	if !left {
 		return
 	}
 	t.Log.Info("this node has left the cluster")
 	if t.repeat(ctx, pause, "the group waits until its lifecycle hook times out", continueTermination) {
 		t.Log.Info("completed the lifecycle action")
 	}
+}
+
+// holdTermination keeps the lifecycle hook from timing out while the node drains, or waits
+// for its turn or for a quorum. A node that has refused to leave, as the last server does
+// when its group is deleted, has nothing to wait for and sends no heartbeat.
+func (t Target) holdTermination(ctx context.Context, every time.Duration) {
+	var instance ec2.Instance
+	t.repeat(ctx, every, "the group may end this node before it has left", func() (bool, error) {
+		if !errors.Is(t.checkStaying(), state.ErrLeaving) {
+			return false, nil
+		}
+		return false, instance.PostponeTermination(ctx)
+	})
 }
 
 // repeat calls try until it is done, or else returns false when ctx ends. It logs each failure that differs from the last.
@@ -77,10 +101,9 @@ func (t Target) repeat(ctx context.Context, pause time.Duration, warning string,
 			last = err.Error()
 			t.Log.Warn(warning, "reason", err)
 		}
-		select {
-		case <-ctx.Done():
+		loop.Sleep(ctx, pause)
+		if ctx.Err() != nil {
 			return false
-		case <-time.After(pause):
 		}
 	}
 }

@@ -114,7 +114,8 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				MarkdownDescription: "Says that these nodes of k3s or RKE2 are in an EC2 autoscaling group. Each is then named after its instance, " +
 					"and leaves the cluster when its group starts to end it. Servers delete the Nodes of terminated instances. " +
 					"The groups must be in `region`, be named `CLUSTER-server`, `CLUSTER-agent` or `CLUSTER-agent-NAME`, " +
-					"and have a termination lifecycle hook named `leave-cluster`, of 300 seconds or more. `iam_policy` gains the calls for this. " +
+					"and have a termination lifecycle hook named `leave-cluster`, of 300 seconds or more, which a node extends while it is leaving. " +
+					"They must have no warm pool. `iam_policy` gains the calls for this. " +
 					"An image whose `k3spki` is too old for it starts as before. It needs `user_data_version = 2`.",
 			},
 			"certificates": list("For an `etcd-client`, the `name` of the `k3spki_certificate` that becomes its `node` key pair. " +

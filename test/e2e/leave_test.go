@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -43,6 +44,7 @@ func TestNodesLeaveAndEndedOnesAreRemoved(t *testing.T) {
 	first, second, third, agent := g.Nodes()[0], g.Nodes()[1], g.Nodes()[2], g.Nodes()[3]
 	g.watch(g.Nodes()...)
 	g.converge()
+	state := g.workspace.State()
 	g.awaitNodes(g.id(first), g.id(second), g.id(third), g.id(agent))
 	if calls := g.aws.Count("DescribeInstances", "DescribeAutoScalingInstances"); calls != 0 {
 		t.Errorf("%d calls to AWS while every node is up", calls)
@@ -89,13 +91,14 @@ func TestNodesLeaveAndEndedOnesAreRemoved(t *testing.T) {
 		}
 	}
 
-	t.Log("two servers that are ended at once go one at a time, under load")
+	t.Log("two servers that are ended at once go one at a time, under load and while a round is open")
 	g.Remove(third)
 	last := g.AddServer("server-4")
 	g.launch(last)
 	last.Start()
 	g.watch(last)
 	rig.AwaitHealth(t, last.Address(healthPort), "200 ok")
+	g.openRoundWithout(last)
 	load := g.startBalancedLoad()
 	g.instances[first].ending.Store(true)
 	g.instances[second].ending.Store(true)
@@ -110,6 +113,14 @@ func TestNodesLeaveAndEndedOnesAreRemoved(t *testing.T) {
 	g.run(first, 1, "install", "this node has left its cluster")
 	g.run(first, 0, "leave", "has left")
 
+	t.Log("the round goes on without them")
+	g.awaitPhase("announced")
+	g.watch(last)
+	g.awaitPhase("")
+	if _, password := g.passwords(); !g.accepts(last, "node", password) {
+		t.Error("the last server refuses the new agent token")
+	}
+
 	t.Log("the last server stays, and the lease is free")
 	g.run(last, 1, "leave", "it is the last server")
 	g.instances[last].ending.Store(true)
@@ -122,8 +133,10 @@ func TestNodesLeaveAndEndedOnesAreRemoved(t *testing.T) {
 		t.Errorf("the lease: %+v, %v", lock, err)
 	}
 
-	g.checkCompleted(map[string]string{g.id(agent): "prod-agent-gpu", g.id(first): "prod-server", g.id(second): "prod-server"})
-	state := g.workspace.State()
+	// The last server is not among them, so a group that is deleted on purpose does not wait for it for long.
+	left := map[string]string{g.id(agent): "prod-agent-gpu", g.id(first): "prod-server", g.id(second): "prod-server"}
+	g.checkHookCalls("RecordLifecycleActionHeartbeat", nil, left)
+	g.checkHookCalls("CompleteLifecycleAction", "CONTINUE", left)
 	g.aws.checkPolicy("server", state[`data.k3spki_node.this["server"]`].String("iam_policy"), "prod-agent", "prod-2-server")
 	g.aws.checkPolicy("agent", state[`data.k3spki_node.this["agent"]`].String("iam_policy"), "prod-server", "prod-2-agent")
 }
@@ -131,8 +144,10 @@ func TestNodesLeaveAndEndedOnesAreRemoved(t *testing.T) {
 func newGroups(t *testing.T) *groups {
 	g := &groups{site: newSite(t, cluster.Options{}, directoryStore(t)), aws: cloud{moto.New(t), t}, instances: map[*cluster.Node]*instance{}}
 	g.unused = map[string][]string{"server": g.aws.group("prod-server", "4"), "agent": g.aws.group("prod-agent-gpu", "3")}
-	// Moto lacks this call, so checkCompleted looks at its parameters.
-	g.aws.Inject(moto.Rule{Action: "CompleteLifecycleAction", Fault: moto.Fail(http.StatusOK, "", "")})
+	// Moto lacks these calls, so checkHookCalls looks at their parameters.
+	for _, action := range []string{"RecordLifecycleActionHeartbeat", "CompleteLifecycleAction"} {
+		g.aws.Inject(moto.Rule{Action: action, Fault: moto.Fail(http.StatusOK, "", "")})
+	}
 	g.configure(nil, fmt.Sprintf(`
 data "k3spki_node" "this" {
   for_each          = toset(["server", "agent"])
@@ -171,6 +186,16 @@ func (g *groups) watch(nodes ...*cluster.Node) {
 		command.Log = filepath.Join(g.logs, n.Name)
 		g.syncs[n] = rig.Start(g.t, command)
 	}
+}
+
+// openRoundWithout stops a server's sync, and starts a rotation that has to wait for it.
+func (g *groups) openRoundWithout(n *cluster.Node) {
+	rig.Eventually(g.t, n.Name+" to report", func() error {
+		return g.Admin().Get(g.t.Context(), "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/k3spki-server-"+g.id(n), nil)
+	})
+	g.unwatch(n)
+	g.apply(func(want *generations) { want.agent++ })
+	g.awaitPhase("announced")
 }
 
 func (g *groups) must(err error) {
@@ -317,20 +342,21 @@ func (g *groups) checkOneAtATime(a, b *cluster.Node) {
 	}
 }
 
-// checkCompleted takes the group of each instance that is to have completed its lifecycle action.
-func (g *groups) checkCompleted(want map[string]string) {
+// checkHookCalls takes the group of each instance that is to have made a call about its lifecycle hook. No other may have.
+func (g *groups) checkHookCalls(action string, result any, want map[string]string) {
 	g.t.Helper()
+	got := map[string]string{}
 	for _, call := range g.aws.Calls() {
-		if call.Action != "CompleteLifecycleAction" {
+		if call.Action != action {
 			continue
 		}
 		id, _ := call.Params["InstanceId"].(string)
-		if call.Params["AutoScalingGroupName"] != want[id] || call.Params["LifecycleHookName"] != "leave-cluster" || call.Params["LifecycleActionResult"] != "CONTINUE" {
+		got[id], _ = call.Params["AutoScalingGroupName"].(string)
+		if call.Params["LifecycleHookName"] != "leave-cluster" || call.Params["LifecycleActionResult"] != result {
 			g.t.Errorf("got the call %v", call.Params)
 		}
-		delete(want, id)
 	}
-	if len(want) > 0 {
-		g.t.Errorf("%v did not complete their actions", want)
+	if !maps.Equal(got, want) {
+		g.t.Errorf("%s came from %v, want %v", action, got, want)
 	}
 }

@@ -1,7 +1,7 @@
 // Package ec2 is what a node asks of AWS about machines: its own instance's
 // metadata, its autoscaling group's lifecycle hook, and other instances' states.
 //
-// The three API calls are made here, with the SDK's credentials and signer. The
+// The four API calls are made here, with the SDK's credentials and signer. The
 // SDK's EC2 client has over seven hundred operations, and the node program must stay small.
 package ec2
 

@@ -28,13 +28,15 @@ type Cluster interface {
 
 // Sweeper is one server's part in that.
 type Sweeper struct {
-	// Terminated returns those of the instances that EC2 says are terminated.
-	Terminated func(ctx context.Context, ids []string) ([]string, error)
+	// States returns the states of those of the instances that EC2 lists.
+	States func(ctx context.Context, ids []string) (map[string]ec2.State, error)
 	// Every is the least time between two questions to EC2.
 	Every time.Duration
 	Log   *slog.Logger
 
 	askedAt time.Time
+	// unlisted names the Nodes whose instances EC2's last answer lacked.
+	unlisted map[string]bool
 }
 
 // Sweep makes no call while every Node is Ready. It only logs a failure, which must hold up no rotation.
@@ -48,24 +50,37 @@ func (s *Sweeper) Sweep(ctx context.Context, cluster Cluster, now time.Time) {
 	for i, node := range suspects {
 		ids[i] = ec2.IDIn(node.Name)
 	}
-	terminated, err := s.Terminated(ctx, ids)
+	states, err := s.States(ctx, ids)
 	if err != nil {
 		s.Log.Warn("EC2 does not say which instances have ended, so their Nodes stay", "reason", err,
 			"fix", "attach the iam_policy of k3spki_node, and let this server reach EC2's API")
 		return
 	}
+	warned := s.unlisted
+	s.unlisted = map[string]bool{}
 	for _, node := range suspects {
-		if slices.Contains(terminated, ec2.IDIn(node.Name)) {
+		state, listed := states[ec2.IDIn(node.Name)]
+		s.unlisted[node.Name] = !listed
+		switch {
+		case state == ec2.Terminated:
 			s.remove(ctx, cluster, node)
+		case !listed && !warned[node.Name]:
+			s.Log.Warn("EC2 does not list a Node's instance, which may have ended over an hour ago or be in another account, so the Node stays",
+				"node", node.Name, "fix", byHand(node))
 		}
 	}
+}
+
+func byHand(node kube.DownNode) string {
+	return "if that machine is gone for good, run `kubectl delete node " + node.Name + "`"
 }
 
 // remove cannot cost a quorum: without a member that is down, as many vote and no more are needed.
 func (s *Sweeper) remove(ctx context.Context, cluster Cluster, node kube.DownNode) {
 	if node.EtcdHost != "" && cluster.MemberAnswers(ctx, node.EtcdHost) {
-		// Its disk may have been moved to another instance.
-		s.Log.Warn("a server is named after a terminated instance, but its etcd member answers, so its Node stays", "node", node.Name)
+		// Its disk may have been moved to another instance, or a new server may have its address.
+		s.Log.Warn("a server is named after a terminated instance, but its etcd member answers, so its Node stays",
+			"node", node.Name, "fix", byHand(node))
 		return
 	}
 	deleted, err := cluster.DeleteIfNotReady(ctx, node.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/etcdapi"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/host"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/kube"
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/state"
 )
@@ -208,13 +209,6 @@ func (l *Leaver) retry(ctx context.Context, step func(context.Context) error) er
 			l.Log.Info("waiting to leave", "reason", err)
 		}
 		last = err
-		sleep(ctx, poll)
-	}
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
+		loop.Sleep(ctx, poll)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/k3spki/terraform-provider-k3spki/internal/node/loop"
 	"github.com/k3spki/terraform-provider-k3spki/internal/node/rollout"
 )
 
@@ -15,7 +16,7 @@ const lockTerm = 5 * time.Minute
 
 // departAsServer ends with the rollout's lock held, and the member gone from etcd.
 func (l *Leaver) departAsServer(ctx context.Context) error {
-	sleep(ctx, min(l.Pause, time.Until(l.departure.BegunAt.Add(l.Pause))))
+	loop.Sleep(ctx, min(l.Pause, time.Until(l.departure.BegunAt.Add(l.Pause))))
 	err := l.retry(ctx, l.advance)
 	switch {
 	case err == nil:

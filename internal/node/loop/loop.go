@@ -106,7 +106,7 @@ func (l *Loop) takeSteps(ctx context.Context, timeout time.Duration) (Observatio
 				return observation, lastFailure
 			}
 		}
-		sleep(ctx, jitter.Vary(min(pause, busyPoll)))
+		Sleep(ctx, jitter.Vary(min(pause, busyPoll)))
 		if ctx.Err() != nil {
 			return observation, ctx.Err()
 		}
@@ -125,7 +125,7 @@ func (l *Loop) Watch(ctx context.Context) {
 		} else {
 			failures = 0
 		}
-		wait := sleep
+		wait := Sleep
 		if observation.Wait != nil {
 			wait = observation.Wait
 		}
@@ -210,7 +210,8 @@ func (l *Loop) announce(ctx context.Context, observation Observation) {
 	l.Log.Log(ctx, level, status.State, "next", status.Next)
 }
 
-func sleep(ctx context.Context, pause time.Duration) {
+// Sleep returns after pause, or as soon as ctx ends.
+func Sleep(ctx context.Context, pause time.Duration) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(pause):

@@ -57,9 +57,14 @@ func (d Departure) Save(h host.Host) error {
 func (d Departure) Err() error {
 	switch {
 	case d.Left:
-		return fmt.Errorf("%w; to let it join again, delete %s", ErrLeft, DeparturePath)
-	case !d.BegunAt.IsZero():
+		// A removed server sets its datastore aside, so the one that founded the cluster has nothing
+		// to go back to. See the tombstone in k3s-io/k3s, pkg/etcd/etcd.go.
+		return fmt.Errorf("%w; to let it join again, delete %s; then run `kubectl uncordon` for an agent, "+
+			"or `k3spki install --join URL` on a server, which could otherwise found a second cluster", ErrLeft, DeparturePath)
+	case d.Requested:
 		return fmt.Errorf("%w; if that was cut short, run `k3spki leave` again", ErrLeaving)
+	case !d.BegunAt.IsZero():
+		return fmt.Errorf("%w; if that was cut short, run `k3spki leave` again, or delete %s to stay and run `kubectl uncordon`", ErrLeaving, DeparturePath)
 	}
 	return nil
 }
