@@ -107,7 +107,7 @@ func (*nodeDataSource) Schema(_ context.Context, _ datasource.SchemaRequest, res
 				Validators: []validator.Int64{int64validator.Between(1, math.MaxUint16)},
 				MarkdownDescription: "The port on which a server answers a load balancer's `GET /healthz`. The answer is 200 only while its own API server is ready, " +
 					"its etcd member is a voter with a quorum, and it is not leaving. `K3SPKI_HEALTH_ADDRESS` in the image's `/etc/default/k3spki` overrides it, " +
-					"and `k3spki` 0.1 does not answer. It needs `user_data_version = 2`.",
+					"and the first release of `k3spki` does not answer. It needs `user_data_version = 2`.",
 			},
 			"autoscaling": schema.BoolAttribute{
 				Optional: true,

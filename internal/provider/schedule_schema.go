@@ -30,7 +30,7 @@ const followsRecord = "or with a schedule or after an incident to the stored val
 
 // periodArgument is one period of a schedule, which takes the place of the arguments in replaces.
 func periodArgument(description string, replaces ...string) schema.StringAttribute {
-	validators := []validator.String{checks("period", validatePeriod)}
+	validators := []validator.String{checks("period", validatePeriod), notMonths{}}
 	for _, name := range replaces {
 		validators = append(validators, stringvalidator.ConflictsWith(path.MatchRoot(name)))
 	}

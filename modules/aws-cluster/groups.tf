@@ -1,4 +1,5 @@
-data "aws_ami" "node" {
+# An error shows its block's first line, so the hints in this file stand there.
+data "aws_ami" "node" { # No result means that this account has no such ami_id in this region.
   for_each = local.groups
 
   include_deprecated = true
@@ -76,7 +77,7 @@ locals {
   instance_tags = { for key, group in local.groups : key => merge(var.tags, { Name = "${var.cluster}-${key}" }, group.tags) }
 }
 
-resource "aws_autoscaling_group" "server" {
+resource "aws_autoscaling_group" "server" { # To destroy it, see "Destroying a cluster" in the README.
   name                = "${var.cluster}-server"
   min_size            = var.servers.count
   max_size            = var.servers.count
@@ -125,7 +126,7 @@ resource "aws_autoscaling_group" "server" {
   }
 
   lifecycle {
-    # The cluster's data goes with this group. README.md, "Destroying a cluster", says how to do that on purpose.
+    # The cluster's data goes with this group.
     prevent_destroy = true
 
     # A group that moved here from a copy of examples/ha-cluster has one, and any change to it replaces the group.

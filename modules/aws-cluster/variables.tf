@@ -127,7 +127,7 @@ variable "servers" {
 }
 
 variable "agent_groups" {
-  description = "The groups of workers, by name. See [Groups](#groups)."
+  description = "Every group of workers, by name. Keep `default` when you add one. See [Groups](#groups)."
   type = map(object({
     min_size           = optional(number, 2)
     max_size           = optional(number, 10)
